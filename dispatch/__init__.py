@@ -1,0 +1,58 @@
+"""Drop-in convolution and matmul for NumPy and CuPy arrays, on the fastest implementation at hand."""
+
+from dispatch.core.errors import UnsupportedError
+from dispatch.core.prepacked import Prepacked
+from dispatch.core.quant import Quant
+from dispatch.core.settings import config, configure
+from dispatch.ops.arrays import prepack
+from dispatch.ops.conv import conv1d, conv2d, conv3d
+from dispatch.ops.explain import Candidate, Explanation, explain
+from dispatch.ops.matmul import batch_matmul, dense, matmul
+from dispatch.ops.pool import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+from dispatch.ops.softmax import softmax
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Candidate",
+    "Explanation",
+    "Prepacked",
+    "Quant",
+    "UnsupportedError",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_matmul",
+    "config",
+    "configure",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "dense",
+    "explain",
+    "matmul",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "prepack",
+    "softmax",
+]

@@ -1,0 +1,1 @@
+"""Declarations of the C libraries, and finding each one."""

@@ -1,0 +1,1 @@
+"""Which implementation runs a problem: the table, selection, tuning and the store."""

@@ -1,0 +1,122 @@
+"""The order in which implementations get to run a problem: forced, else lowest estimate."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from dispatch.choice import table
+from dispatch.core import settings
+from dispatch.core.errors import Declined, UnsupportedError
+from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
+from dispatch.core.problems import Problem
+
+
+class Entry(NamedTuple):
+    """One implementation's answer to a problem. Its library may still turn out to be absent."""
+
+    implementation: Implementation[Any]
+    problem: Problem  # with the precision raised, where a full name in `impl=` needs that
+    refusal: str | None
+    seconds: float | None
+    parameters: Parameters
+
+    def plan(self) -> Plan:
+        runner = table.implementations(self.problem)[-1] if self.problem.is_empty else self.implementation
+        return runner.plan(self.problem, self.parameters)
+
+    def is_named(self, impl: str) -> bool:
+        return impl in (self.implementation.name, self.implementation.family)
+
+
+def normal_name(impl: object) -> str | None:
+    """`impl=` as the table spells it."""
+    if impl is None:
+        return None
+    if not isinstance(impl, str):
+        raise TypeError(f"impl must be a name such as 'native' or 'native.direct', not {impl!r}")
+    name = impl.lower()
+    return name.partition(".")[0] if name in table.RETIRED else name
+
+
+def _check_disabled(disabled: frozenset[str], device: str) -> None:
+    for name in disabled - table.RETIRED:
+        siblings = {entry.name for entry in table.on_device(device) if name.startswith(f"{entry.family}.")}
+        if siblings and name not in siblings:
+            raise ValueError(f"disable names {name!r}, but that family has {', '.join(sorted(siblings))}")
+
+
+def _ask(implementation: Implementation[Any], problem: Problem, impl: str | None, disabled: frozenset[str]) -> Entry:
+    if not disabled.isdisjoint((implementation.name, implementation.family)):
+        return Entry(implementation, problem, "It is disabled by the `disable` setting or DISPATCH_DISABLE.", None, {})
+    refusal = implementation.refusal(problem)
+    if refusal is not None and impl == implementation.name:
+        for precision in settings.PRECISIONS[settings.PRECISIONS.index(problem.precision) + 1 :]:
+            if implementation.refusal(relaxed := dataclasses.replace(problem, precision=precision)) is None:
+                problem, refusal = relaxed, None
+                break
+    if refusal is not None:
+        return Entry(implementation, problem, refusal, None, {})
+    return Entry(implementation, problem, None, 0.0 if problem.is_empty else implementation.estimate(problem), {})
+
+
+def _rank(entry: Entry) -> tuple[bool, bool, float]:
+    last_resort = entry.implementation.family == "reference"
+    return entry.refusal is not None, last_resort, math.inf if entry.seconds is None else entry.seconds
+
+
+class Selection:
+    """Every implementation's answer to a problem, best first, and the plans made so far."""
+
+    def __init__(self, problem: Problem, impl: str | None) -> None:
+        disabled = settings.current().disable
+        _check_disabled(disabled, problem.device)
+        self.problem, self.impl = problem, impl
+        self.source = "estimated" if impl is None else "forced"
+        self.entries = sorted(
+            (_ask(each, problem, impl, disabled) for each in table.implementations(problem)), key=_rank
+        )
+        if impl is not None and not any(entry.is_named(impl) for entry in self.entries):
+            names = ", ".join(sorted(entry.implementation.name for entry in self.entries))
+            raise UnsupportedError(f"impl={impl!r} does not serve {problem.op} on {problem.device}; there are: {names}")
+        self._plans: dict[str, Plan] = {}
+
+    def plans(self, reasons: dict[str, str]) -> Iterator[tuple[str, Plan]]:
+        """Names and plans, in the order to try them. Why others were passed over goes into `reasons`."""
+        for entry in self.entries:
+            if self.impl is not None and not entry.is_named(self.impl):
+                continue
+            name = entry.implementation.name
+            if reason := entry.refusal or entry.implementation.absence():
+                reasons[name] = reason
+                continue
+            try:
+                plan = self._plans.get(name) or self._plans.setdefault(name, entry.plan())
+            except Declined as declined:
+                reasons[name] = str(declined)
+            else:
+                yield name, plan
+
+    def first(self) -> tuple[str, Plan]:
+        reasons: dict[str, str] = {}
+        for choice in self.plans(reasons):
+            return choice
+        raise self._unsupported(reasons)
+
+    def run_after(self, name: str, declined: Declined, arguments: Arguments) -> str:
+        """Offer the values that `name` declined to the others, and say which of them ran."""
+        reasons = {name: str(declined)}
+        for other, plan in self.plans(reasons):
+            if other not in reasons:
+                try:
+                    plan(arguments)
+                except Declined as again:
+                    reasons[other] = str(again)
+                else:
+                    return other
+        raise self._unsupported(reasons)
+
+    def _unsupported(self, reasons: dict[str, str]) -> UnsupportedError:
+        subject = "nothing can" if self.impl is None else f"impl={self.impl!r} cannot"
+        details = " ".join(f"{name}: {reason}" for name, reason in reasons.items())
+        return UnsupportedError(f"{subject} run this {self.problem.op}. {details}")

@@ -1,0 +1,65 @@
+"""What an implementation is, and what its plans are called with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+from dispatch.core.devices import Array
+from dispatch.core.prepacked import Forms
+from dispatch.core.problems import Problem
+from dispatch.core.quant import Quant
+
+P = TypeVar("P", bound=Problem)
+
+
+@dataclass(slots=True)
+class Arguments:
+    """One call's values. Arrays match the problem's operands, and `out` overlaps none of the others."""
+
+    out: Array
+    x: Array
+    w: Array
+    bias: Array  # contiguous and of the sum's type, or None
+    residual: Array
+    clamp: tuple[float, float] | None  # ReLU's too; integers within the sum's type where it acts on integers
+    quant: Quant | None
+    forms: Forms | None  # a prepacked `w` keeps its packed forms here
+
+
+Plan: TypeAlias = Callable[[Arguments], None]
+Parameters: TypeAlias = Mapping[str, int]
+
+
+class Implementation(ABC, Generic[P]):
+    """One algorithm of one library, for one kind of problem."""
+
+    name: str  # family.algorithm
+    problem_type: type[P]
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(".")[0]
+
+    def absence(self) -> str | None:
+        """Why the library cannot be used. This may load it, so selection asks only those about to run."""
+        return None
+
+    @abstractmethod
+    def refusal(self, problem: P) -> str | None:
+        """Why this problem cannot run here, as a sentence."""
+
+    @abstractmethod
+    def estimate(self, problem: P) -> float:
+        """Seconds per call, for an accepted problem that is not empty."""
+
+    @abstractmethod
+    def plan(self, problem: P, parameters: Parameters) -> Plan:
+        """Prepare an accepted problem that is not empty. This and the plan may raise `Declined`.
+
+        `parameters` is empty or was once among `variants`, perhaps in another version.
+        """
+
+    def variants(self, problem: P) -> Sequence[Parameters]:
+        """Other plan parameters that tuning should try."""
+        return ()

@@ -1,0 +1,71 @@
+"""Constant weights, with the packed forms that implementations derive from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from dispatch.core.devices import Array, device_of
+from dispatch.core.dtypes import DType, native_order
+
+T = TypeVar("T")
+
+PICKLE_VERSION = 1
+
+
+class Forms:
+    """Packed forms by implementation name and by whatever else shaped them."""
+
+    def __init__(self) -> None:
+        self._forms: dict[tuple[str, Hashable], Any] = {}
+
+    def get(self, implementation: str, shaped_by: Hashable, make: Callable[[], T]) -> T:
+        key = (implementation, shaped_by)
+        form: T | None = self._forms.get(key)
+        if form is None:
+            # No lock, so none can be left held by a fork: racing threads each pack, and one form stays.
+            form = self._forms.setdefault(key, make())
+        return form
+
+    def keys(self) -> set[tuple[str, Hashable]]:
+        return set(self._forms.copy())
+
+    def drop(self, keys: set[tuple[str, Hashable]]) -> None:
+        for key in keys:
+            self._forms.pop(key, None)
+
+
+class Prepacked:
+    """A snapshot of constant weights, made by `prepack`. It goes wherever `w` or `b` goes."""
+
+    __module__ = "dispatch"
+    __slots__ = ("__weakref__", "_array", "_forms", "_signature")
+
+    def __init__(self, array: Array) -> None:
+        self._array = array.astype(native_order(array.dtype), order="C", copy=True)
+        self._forms = Forms()
+        self._signature = (self._array.shape, self._array.dtype, device_of(self._array))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self._array.shape
+        return shape
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self._array.dtype
+        return dtype
+
+    def __repr__(self) -> str:
+        return f"Prepacked(shape={self.shape}, dtype={self.dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": PICKLE_VERSION, "array": self._array}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > PICKLE_VERSION:
+            raise ValueError(
+                f"these prepacked weights have format version {state['version']}, and this dispatch "
+                f"reads up to {PICKLE_VERSION}: upgrade it"
+            )
+        Prepacked.__init__(self, state["array"])

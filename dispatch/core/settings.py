@@ -1,0 +1,156 @@
+"""Settings: from the environment, then `configure`, then `config`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from dispatch.core.processors import usable_processors
+
+PRECISIONS = ("strict", "default", "fast")
+FAMILIES = ("native", "mkl", "cblas", "scipy", "cudnn", "cublas", "cuda", "reference")
+MAX_THREADS = 1024
+
+
+class Settings(NamedTuple):
+    threads: int
+    precision: str
+    autotune: bool
+    disable: frozenset[str]
+    verbose: bool
+    intercept: bool = False  # describe the next call instead of running it
+
+
+# What `config` has changed in this thread or task. It is hashable because plans are cached under it.
+OVERRIDES: ContextVar[frozenset[tuple[str, Any]]] = ContextVar("dispatch_overrides", default=frozenset())
+on_change: list[Callable[[], None]] = []
+_configured: dict[str, Any] = {}
+_thread_limit = MAX_THREADS
+
+
+def _threads(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not 1 <= value <= MAX_THREADS:
+        raise ValueError(f"{name} must be between 1 and {MAX_THREADS}, not {value}")
+    return operator.index(value)
+
+
+def _precision(name: str, value: Any) -> str:
+    if not isinstance(value, str) or value.lower() not in PRECISIONS:
+        raise ValueError(f"{name} must be one of {', '.join(PRECISIONS)}, not {value!r}")
+    return value.lower()
+
+
+def _switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _disable(name: str, value: Any) -> frozenset[str]:
+    entries = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(entry, str) for entry in entries):
+        raise TypeError(f"{name} must be a string or a list of strings, not {value!r}")
+    names = frozenset(" ".join(entries).lower().replace(",", " ").split())
+    for entry in names:
+        if entry.partition(".")[0] not in FAMILIES:
+            raise ValueError(f"{name} names {entry!r}, but the families are {', '.join(FAMILIES)}")
+    return names
+
+
+_CHECKS = {"threads": _threads, "precision": _precision, "autotune": _switch, "disable": _disable}
+
+
+def _checked(**given: Any) -> dict[str, Any]:
+    return {name: _CHECKS[name](name, value) for name, value in given.items() if value is not None}
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _switch_variable(name: str) -> bool:
+    text = _variable(name).lower()
+    if text not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+        raise ValueError(f"{name} must be 0 or 1, not {text!r}")
+    return text in ("1", "true", "yes", "on")
+
+
+def _default_threads() -> int:
+    if ours := _variable("DISPATCH_NUM_THREADS"):
+        if not ours.isdecimal():
+            raise ValueError(f"DISPATCH_NUM_THREADS must be a positive integer, not {ours!r}")
+        return _threads("DISPATCH_NUM_THREADS", int(ours))
+    # OpenMP's variable may list nested levels, and is not ours to reject.
+    outermost = _variable("OMP_NUM_THREADS").partition(",")[0].strip()
+    return min((outermost.isdecimal() and int(outermost)) or usable_processors(), MAX_THREADS)
+
+
+@functools.cache
+def _environment() -> Settings:
+    return Settings(
+        threads=_default_threads(),
+        precision=_precision("DISPATCH_PRECISION", _variable("DISPATCH_PRECISION") or "default"),
+        autotune=_switch_variable("DISPATCH_AUTOTUNE"),
+        disable=_disable("DISPATCH_DISABLE", _variable("DISPATCH_DISABLE")),
+        verbose=_switch_variable("DISPATCH_VERBOSE"),
+    )
+
+
+def current() -> Settings:
+    settings = _environment()._replace(**(_configured | dict(OVERRIDES.get())))
+    return settings._replace(threads=min(settings.threads, _thread_limit))
+
+
+def process_threads() -> int:
+    return min(int(_configured.get("threads") or _environment().threads), _thread_limit)
+
+
+def limit_threads(limit: int) -> None:
+    """Cap every thread's setting. threadpoolctl lifts a limit by setting the earlier count again."""
+    global _thread_limit
+    _thread_limit = MAX_THREADS
+    if limit != process_threads():
+        _thread_limit = max(limit, 1)
+    announce_change()
+
+
+def announce_change() -> None:
+    """Make every cached choice stale."""
+    for listener in on_change:
+        listener()
+
+
+def configure(
+    *,
+    threads: int | None = None,
+    precision: str | None = None,
+    autotune: bool | None = None,
+    disable: str | Iterable[str] | None = None,
+) -> None:
+    """Change settings for the whole process. Those left out keep their values."""
+    _configured.update(_checked(threads=threads, precision=precision, autotune=autotune, disable=disable))
+    announce_change()
+
+
+@contextmanager
+def config(
+    *,
+    threads: int | None = None,
+    precision: str | None = None,
+    autotune: bool | None = None,
+    disable: str | Iterable[str] | None = None,
+) -> Iterator[None]:
+    """Change settings inside a `with` block, for this thread or task only."""
+    changes = _checked(threads=threads, precision=precision, autotune=autotune, disable=disable)
+    token = OVERRIDES.set(frozenset((dict(OVERRIDES.get()) | changes).items()))
+    try:
+        yield
+    finally:
+        OVERRIDES.reset(token)

@@ -1,0 +1,1 @@
+"""The public functions: arguments in, problem out, run the plan."""

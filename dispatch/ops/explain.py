@@ -1,0 +1,78 @@
+"""explain: what a call would run, and why the others would not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dispatch.choice.selection import Selection
+from dispatch.core import settings
+from dispatch.ops.routine import INTERCEPTING, Intercepted
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One implementation's answer: `refusal` is None or a sentence, and `seconds` is None if it refuses."""
+
+    __module__ = "dispatch"
+
+    name: str
+    refusal: str | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The choice for one call. `source` is "forced", "stored" or "estimated". It prints as a table."""
+
+    __module__ = "dispatch"
+
+    chosen: str
+    source: str
+    macs: int
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.macs
+
+    def __str__(self) -> str:
+        width = max(len(candidate.name) for candidate in self.candidates)
+        lines = [f"{self.chosen} ({self.source}), {self.macs:,} MACs, {self.flops:,} FLOPs"]
+        for each in self.candidates:
+            verdict = each.refusal if each.seconds is None else f"{each.seconds * 1e3:.3g} ms"
+            lines.append(f"{'*' if each.name == self.chosen else ' '} {each.name:{width}}  {verdict}")
+        return "\n".join(lines)
+
+
+def intercept(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Intercepted:
+    """Validate and describe a call to one of our operators without running it."""
+    if not getattr(function, "__module__", "").startswith(("dispatch.ops.", "dispatch.signal", "dispatch.ndimage")):
+        raise TypeError(f"function must be one of dispatch's operators, such as dispatch.conv2d, not {function!r}")
+    token = settings.OVERRIDES.set(settings.OVERRIDES.get() | INTERCEPTING)
+    try:
+        function(*args, **kwargs)
+    except Intercepted as intercepted:
+        return intercepted
+    finally:
+        settings.OVERRIDES.reset(token)
+    raise TypeError(f"{function.__name__} is not an operator, so it has no implementations")
+
+
+def explanation(selection: Selection) -> Explanation:
+    reasons: dict[str, str] = {}
+    chosen = next(selection.plans(reasons), None) or selection.first()
+    candidates = []
+    for entry in selection.entries:
+        name = entry.implementation.name
+        refusal = entry.refusal or entry.implementation.absence() or reasons.get(name)
+        candidates.append(Candidate(name, refusal, None if refusal else entry.seconds))
+    candidates.sort(key=lambda candidate: candidate.refusal is not None)
+    return Explanation(chosen[0], selection.source, selection.problem.macs, tuple(candidates))
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Say which implementation `function(*args, **kwargs)` would use. Nothing runs."""
+    call = intercept(function, *args, **kwargs)
+    return explanation(Selection(call.binding.problem, call.impl))

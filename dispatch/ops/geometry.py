@@ -1,0 +1,145 @@
+"""Layouts, strides, padding and output sizes, as convolutions and pools both spell them."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dispatch.core.devices import Array
+from dispatch.core.dtypes import DType
+from dispatch.core.problems import Operand, Padding, Shape, channels_last_order
+from dispatch.ops.arrays import Adapter, element_strides, viewed
+from dispatch.ops.binding import Result
+
+MAX_OPTION = 2**31 - 1  # keeps every product of an option and a size within 64 bits
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def integer(name: str, value: Any, least: int) -> int:
+    try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not least <= number <= MAX_OPTION:
+        bound = f"at least {least}" if number < least else f"at most {MAX_OPTION}"
+        raise ValueError(f"{name} must be {bound}, not {number}")
+    return number
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def one_per_axis(name: str, value: Any, rank: int) -> list[Any]:
+    if not _is_sequence(value):
+        return [value] * rank
+    if len(value) != rank:
+        raise ValueError(f"{name} must be an integer or {rank} of them, not {len(value)}: {value!r}")
+    return list(value)
+
+
+def per_axis(name: str, value: Any, rank: int) -> Shape:
+    return tuple(integer(name, each, least=1) for each in one_per_axis(name, value, rank))
+
+
+class Window(NamedTuple):
+    """A window's motion along one axis."""
+
+    size: int  # of the input
+    kernel: int
+    stride: int
+    dilation: int
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def same_padding(self, odd_goes_before: bool) -> tuple[int, int]:
+        total = max((-(-self.size // self.stride) - 1) * self.stride + self.span - self.size, 0)
+        before = (total + odd_goes_before) // 2
+        return before, total - before
+
+    def outputs(self, before: int, after: int, ceil_mode: bool) -> int:
+        slack = self.size + before + after - self.span
+        count = slack // self.stride + 1
+        # The extra, partial window must start in the input or in the padding before it.
+        return count + (ceil_mode and slack % self.stride > 0 and count * self.stride < self.size + before)
+
+
+def _explicit_padding(padding: Any, rank: int) -> Padding:
+    values = list(padding) if _is_sequence(padding) else [padding] * rank
+    if len(values) == rank and all(_is_sequence(pair) and len(pair) == 2 for pair in values):
+        pairs = values
+    elif len(values) in (rank, 2 * rank) and not any(map(_is_sequence, values)):
+        pairs = list(zip(values[:rank], values[-rank:], strict=True))
+    else:
+        raise ValueError(
+            f"padding must be an integer, {rank} or {2 * rank} of them or {rank} (before, after) pairs, not {padding!r}"
+        )
+    return tuple((integer("padding", before, least=0), integer("padding", after, least=0)) for before, after in pairs)
+
+
+def slide(windows: list[Window], padding: Any, ceil_mode: bool = False) -> tuple[Padding, Shape]:
+    """The padding as pairs, and the output's spatial sizes."""
+    rule = padding.lower() if isinstance(padding, str) else None
+    if rule in ("same", "same_lower"):
+        pairs = tuple(window.same_padding(rule == "same_lower") for window in windows)
+        return pairs, tuple(-(-window.size // window.stride) for window in windows)
+    if rule not in (None, "valid"):
+        raise ValueError(f"padding must be 'valid', 'same', 'same_lower' or integers, not {padding!r}")
+    pairs = _explicit_padding(0 if rule else padding, len(windows))
+    extent = tuple(window.outputs(*pair, ceil_mode) for window, pair in zip(windows, pairs, strict=True))
+    if min(extent) < 1:
+        padded = tuple(window.size + sum(pair) for window, pair in zip(windows, pairs, strict=True))
+        spans = tuple(window.span for window in windows)
+        raise ValueError(f"the kernel spans {spans} with its dilation, more than x's size {padded} with its padding")
+    return pairs, extent
+
+
+def spatial_letters(rank: int) -> str:
+    return "DHW"[-rank:]
+
+
+class Layout(NamedTuple):
+    """How the caller's `x` and result order their axes."""
+
+    rank: int
+    channels_last: bool
+    batched: bool
+
+    @classmethod
+    def of(cls, x: Array, layout: Any, rank: int) -> Layout:
+        first, last = f"NC{spatial_letters(rank)}", f"N{spatial_letters(rank)}C"
+        name = first if layout is None else layout.upper() if isinstance(layout, str) else None
+        if name not in (first, last):
+            raise ValueError(f"layout must be {first!r} or {last!r}, not {layout!r}")
+        if x.ndim not in (rank + 1, rank + 2):
+            raise ValueError(f"x must have {rank + 2} axes ({name}), or {rank + 1} with no batch, not shape {x.shape}")
+        return cls(rank, name == last, x.ndim == rank + 2)
+
+    @property
+    def view(self) -> Adapter:
+        """From the caller's axes to N, C, spatial."""
+        axes = (0, self.rank + 1, *range(1, self.rank + 1)) if self.channels_last else tuple(range(self.rank + 2))
+        if not self.batched:
+            return lambda array: array[None].transpose(axes)
+        return operator.methodcaller("transpose", axes) if self.channels_last else None
+
+    def result(self, x: Array, shape: Shape, dtype: DType) -> Result:
+        """A result of canonical `shape`, in the caller's layout and in the memory order of `x`."""
+        first, last = tuple(range(self.rank + 2)), channels_last_order(self.rank + 2)
+        ours, other = (last, first) if self.channels_last else (first, last)
+        memory: Operand = viewed(x.shape, element_strides(x), dtype, self.view)
+        order = None
+        if memory.is_dense(other) and not memory.is_dense(ours):
+            order = tuple(ours.index(axis) - (not self.batched) for axis in other[not self.batched :])
+        return Result(tuple(shape[axis] for axis in ours[not self.batched :]), dtype, order, self.view)

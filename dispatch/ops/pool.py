@@ -1,0 +1,142 @@
+"""Max, average and adaptive pools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dispatch.core.devices import Array
+from dispatch.core.dtypes import INT64, DType, at_least_float32, is_float
+from dispatch.core.problems import PoolProblem, Shape
+from dispatch.ops.arrays import adapt
+from dispatch.ops.binding import Binding, Given
+from dispatch.ops.conv import PaddingLike, PerAxis
+from dispatch.ops.geometry import Layout, Window, flag, integer, one_per_axis, per_axis, slide
+from dispatch.ops.routine import call
+
+
+def _sum_type(op: str, dtype: DType, average: bool) -> DType:
+    if dtype.kind == "c" or (average and dtype.kind == "b"):
+        raise TypeError(f"{op} needs x of real numbers, not {dtype}")
+    if is_float(dtype):
+        return at_least_float32(dtype)
+    return INT64 if average and dtype != np.uint64 else dtype
+
+
+def _spatial_sizes(x: Array, layout: Layout) -> Shape:
+    sizes: Shape = x.shape[-layout.rank - 1 : -1] if layout.channels_last else x.shape[-layout.rank :]
+    return sizes
+
+
+def _bind(op: str, given: Given, layout: Layout, extent: Shape, average: bool, **window: Any) -> Binding:
+    x, adapter = adapt(given.x, layout.view)
+    result = layout.result(given.x, x.shape[:2] + extent, x.dtype)
+    sum_type = _sum_type(op, x.dtype, average)
+    problem = PoolProblem(
+        **given.context(), op=op, x=x, out=result.operand(), sum_type=sum_type, average=average, **window
+    )
+    return Binding(problem, result, adapter)
+
+
+def describe_pool(
+    given: Given,
+    rank: int,
+    average: bool,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: Any,
+    count_include_pad: Any,
+    layout_name: Any,
+) -> Binding:
+    layout = Layout.of(given.x, layout_name, rank)
+    kernel, dilation = per_axis("kernel_size", kernel_size, rank), per_axis("dilation", dilation, rank)
+    stride = kernel if stride is None else per_axis("stride", stride, rank)
+    ceil_mode, count_include_pad = flag("ceil_mode", ceil_mode), flag("count_include_pad", count_include_pad)
+    windows = list(map(Window, _spatial_sizes(given.x, layout), kernel, stride, dilation))
+    padding, extent = slide(windows, padding, ceil_mode)
+    window = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    op = f"{'avg' if average else 'max'}_pool{rank}d"
+    return _bind(op, given, layout, extent, average, **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+
+
+def describe_adaptive_pool(given: Given, rank: int, average: bool, output_size: Any, layout_name: Any) -> Binding:
+    layout = Layout.of(given.x, layout_name, rank)
+    sizes = _spatial_sizes(given.x, layout)
+    wanted = zip(one_per_axis("output_size", output_size, rank), sizes, strict=True)
+    extent = tuple(size if each is None else integer("output_size", each, least=0) for each, size in wanted)
+    if 0 in sizes and 0 not in extent:
+        raise ValueError(f"output_size {extent} needs values to pool, but x has the spatial size {sizes}")
+    window = {"kernel": None, "stride": (1,) * rank, "padding": ((0, 0),) * rank, "dilation": (1,) * rank}
+    op = f"adaptive_{'avg' if average else 'max'}_pool{rank}d"
+    return _bind(op, given, layout, extent, average, **window, ceil_mode=False, count_include_pad=False)
+
+
+def _published(function: Callable[..., Array], name: str, summary: str) -> Callable[..., Array]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = (
+        f"{summary}\n\nAs `torch.nn.functional.{name}`, with the `layout` and `padding` of the convolutions."
+    )
+    return function
+
+
+def _max_pool(rank: int) -> Callable[..., Array]:
+    def pool(
+        x: Array,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PaddingLike = 0,
+        dilation: PerAxis = 1,
+        ceil_mode: bool = False,
+        *,
+        layout: str | None = None,
+        out: Array = None,
+        impl: str | None = None,
+    ) -> Array:
+        options = (rank, False, kernel_size, stride, padding, dilation, ceil_mode, False, layout)
+        return call(describe_pool, options, x, None, None, None, None, out, impl)
+
+    return _published(pool, f"max_pool{rank}d", "The largest value of each window; NaN if it holds one.")
+
+
+def _avg_pool(rank: int) -> Callable[..., Array]:
+    def pool(
+        x: Array,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PaddingLike = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        *,
+        layout: str | None = None,
+        out: Array = None,
+        impl: str | None = None,
+    ) -> Array:
+        options = (rank, True, kernel_size, stride, padding, 1, ceil_mode, count_include_pad, layout)
+        return call(describe_pool, options, x, None, None, None, None, out, impl)
+
+    return _published(pool, f"avg_pool{rank}d", "The mean of each window. 8-bit means round half to even.")
+
+
+def _adaptive_pool(rank: int, average: bool) -> Callable[..., Array]:
+    def pool(
+        x: Array,
+        output_size: int | Sequence[int | None],
+        *,
+        layout: str | None = None,
+        out: Array = None,
+        impl: str | None = None,
+    ) -> Array:
+        return call(describe_adaptive_pool, (rank, average, output_size, layout), x, None, None, None, None, out, impl)
+
+    name, statistic = ("avg", "mean") if average else ("max", "largest value")
+    return _published(pool, f"adaptive_{name}_pool{rank}d", f"The {statistic} of windows sized to give `output_size`.")
+
+
+max_pool1d, max_pool2d, max_pool3d = (_max_pool(rank) for rank in (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = (_avg_pool(rank) for rank in (1, 2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = (_adaptive_pool(rank, True) for rank in (1, 2, 3))
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = (_adaptive_pool(rank, False) for rank in (1, 2, 3))

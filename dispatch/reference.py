@@ -1,0 +1,136 @@
+"""Every operator in plain array operations: each device's last resort, for NumPy and CuPy alike."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dispatch.core.devices import Array, array_module
+from dispatch.core.dtypes import FLOAT64, INT64, is_integer
+from dispatch.core.epilogue import along_axis, finish
+from dispatch.core.implementation import Arguments, Implementation, P, Parameters, Plan
+from dispatch.core.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
+
+
+def _centred_operands(xp: Any, problem: ProductProblem, arguments: Arguments, w_axis: int) -> tuple[Array, Array]:
+    """`x` and `w` less their zero points, in a type whose `matmul` gives the problem's sums."""
+    working = problem.sum_type
+    product_bits = 8 * (problem.x.dtype.itemsize + problem.w.dtype.itemsize)
+    if is_integer(working) and problem.depth << product_bits < 2**53:
+        working = FLOAT64  # still exact, and BLAS does the work
+    x, w = arguments.x.astype(working, copy=False), arguments.w.astype(working, copy=False)
+    if (quant := arguments.quant) is not None:
+        x = x - working.type(quant.x_zero_point)
+        w = w - along_axis(xp.asarray(quant.w_zero_point), w_axis, w.ndim)
+    return x, w
+
+
+def _finish_products(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
+    if sums.dtype != problem.sum_type:
+        sums = sums.astype(INT64).astype(problem.sum_type)  # only a cast between integers wraps
+    finish(problem, sums, arguments)
+
+
+def _convolve(xp: Any, problem: ConvProblem, arguments: Arguments) -> None:
+    x, w = _centred_operands(xp, problem, arguments, w_axis=0)
+    batch, outputs, *extent = problem.out.shape
+    groups, inputs, pixels = problem.groups, problem.w.shape[1], math.prod(extent)
+    sums = xp.zeros((batch, groups, outputs // groups, pixels), x.dtype)
+    x = xp.pad(x, ((0, 0), (0, 0), *problem.padding))
+    for tap in itertools.product(*map(range, problem.kernel)):
+        axes = zip(tap, problem.dilation, problem.stride, extent, strict=True)
+        window = x[..., *(slice(k * gap, k * gap + (size - 1) * step + 1, step) for k, gap, step, size in axes)]
+        weights = xp.ascontiguousarray(w[..., *tap]).reshape(groups, outputs // groups, inputs)
+        sums += xp.matmul(weights, window.reshape(batch, groups, inputs, pixels))
+    _finish_products(problem, sums.reshape(problem.out.shape), arguments)
+
+
+def _multiply(xp: Any, problem: MatmulProblem, arguments: Arguments) -> None:
+    x, w = _centred_operands(xp, problem, arguments, w_axis=len(problem.w.shape) - 1)
+    _finish_products(problem, xp.matmul(x, w), arguments)
+
+
+def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:
+    """Along one spatial axis: the input index of each tap of each output, which are real, and the divisors."""
+    size, outputs = problem.x.shape[2 + axis], problem.out.shape[2 + axis]
+    position, (before, after), gap = np.arange(outputs), problem.padding[axis], problem.dilation[axis]
+    if problem.kernel is None:
+        start, stop = position * size // outputs, -(-(position + 1) * size // outputs)
+    else:
+        start = position * problem.stride[axis] - before
+        stop = np.minimum(start + (problem.kernel[axis] - 1) * gap + 1, size + after)
+    first_real = np.where(start < 0, start % gap, start)
+    count = np.maximum(-(-(np.minimum(stop, size) - first_real) // gap), 0)
+    tap = np.arange(count.max())[:, None]
+    divisor = stop - start if problem.count_include_pad else count
+    return np.minimum(first_real + tap * gap, size - 1), tap < count, np.maximum(divisor, 1)
+
+
+def _lowest(dtype: np.dtype[Any]) -> Any:
+    return dtype.type(np.iinfo(dtype).min if is_integer(dtype) else False if dtype.kind == "b" else -np.inf)
+
+
+def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> Array:
+    quotient, remainder = total // divisor, total % divisor
+    if half_to_even:
+        return quotient + (2 * remainder + (quotient & 1) > divisor)
+    return quotient + ((total < 0) & (remainder != 0))  # towards zero, as in PyTorch
+
+
+def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
+    values = arguments.x.astype(problem.sum_type, copy=False)
+    neutral = problem.sum_type.type(0) if problem.average else _lowest(problem.sum_type)
+    combine, divisor = xp.add if problem.average else xp.maximum, np.ones((), INT64)
+    for axis in range(2, values.ndim):
+        indices, real, divisors = _windows(problem, axis - 2)
+        shape = (*values.shape[:axis], len(divisors), *values.shape[axis + 1 :])
+        reduced = xp.full(shape, neutral, problem.sum_type)
+        for index, is_real in zip(xp.asarray(indices), xp.asarray(real), strict=True):
+            tap = xp.where(along_axis(is_real, axis, values.ndim), values.take(index, axis), neutral)
+            combine(reduced, tap, out=reduced)
+        values, divisor = reduced, divisor * along_axis(divisors, axis, values.ndim)
+    if problem.average:
+        divisor = xp.asarray(divisor.astype(problem.sum_type))
+        eight_bits = problem.x.dtype.itemsize == 1
+        values = _integer_mean(xp, values, divisor, eight_bits) if is_integer(values.dtype) else values / divisor
+    arguments.out[...] = values
+
+
+def _softmax(xp: Any, problem: SoftmaxProblem, arguments: Arguments) -> None:
+    x = arguments.x.astype(problem.sum_type, copy=False)
+    powers = xp.exp(x - x.max(problem.axis, keepdims=True))
+    total = powers.sum(problem.axis, np.promote_types(problem.sum_type, FLOAT64), keepdims=True)
+    arguments.out[...] = powers / total.astype(problem.sum_type)
+
+
+class Reference(Implementation[P]):
+    name = "reference.numpy"
+
+    def __init__(self, problem_type: type[P], compute: Callable[[Any, P, Arguments], None]) -> None:
+        self.problem_type, self._compute = problem_type, compute
+
+    def refusal(self, problem: P) -> None:
+        return None
+
+    def estimate(self, problem: P) -> float:
+        return 3e-5 + problem.macs / 5e9 + problem.bytes / 5e8
+
+    def plan(self, problem: P, parameters: Parameters) -> Plan:
+        """Unlike the others it takes empty problems, on everybody's behalf."""
+        return functools.partial(self._run, array_module(problem.device), problem)
+
+    def _run(self, xp: Any, problem: P, arguments: Arguments) -> None:
+        if problem.out.size:
+            with np.errstate(all="ignore"):
+                self._compute(xp, problem, arguments)
+
+
+IMPLEMENTATIONS = (
+    Reference(ConvProblem, _convolve),
+    Reference(MatmulProblem, _multiply),
+    Reference(PoolProblem, _pool),
+    Reference(SoftmaxProblem, _softmax),
+)
