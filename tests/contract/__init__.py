@@ -1,0 +1,22 @@
+"""The contract of every implementation: `check(generate(rng), xp)` for each of `GENERATORS`.
+
+`rng` is a `random.Random`, plain or from hypothesis, and `xp` is NumPy or CuPy.
+"""
+
+import pytest
+
+pytest.register_assert_rewrite("contract.checking")
+
+from contract import pools, products  # noqa: E402
+from contract.checking import accepting, check  # noqa: E402
+
+GENERATORS = {
+    "conv_float": products.float_convolution,
+    "conv_integer": products.integer_convolution,
+    "matmul_float": products.float_matrix_product,
+    "matmul_integer": products.integer_matrix_product,
+    "pool": pools.pool,
+    "softmax": pools.softmax,
+}
+
+__all__ = ["GENERATORS", "accepting", "check"]
