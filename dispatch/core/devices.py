@@ -1,5 +1,6 @@
 """Where an array lives: "cpu" for NumPy, "cuda:N" for CuPy."""
 
+import functools
 import importlib
 import sys
 from typing import Any, TypeAlias
@@ -21,3 +22,29 @@ def device_of(array: Array) -> str:
 
 def array_module(device: str) -> Any:
     return np if device == "cpu" else importlib.import_module("cupy")
+
+
+def device_name(device: str) -> str:
+    """A GPU's model, such as "NVIDIA H100 80GB HBM3, sm_90"."""
+    properties = array_module(device).cuda.runtime.getDeviceProperties(int(device.partition(":")[2]))
+    return f"{properties['name'].decode()}, sm_{properties['major']}{properties['minor']}"
+
+
+@functools.cache
+def gpu_absence() -> str | None:
+    """Why no GPU can be used, as a sentence. This imports CuPy."""
+    try:
+        cupy = importlib.import_module("cupy")
+    except ImportError as error:
+        if error.name == "cupy":
+            return "CuPy is not installed: add the cuda12 or cuda13 extra."
+        return f"CuPy cannot be imported: {' '.join(str(error).split())}"
+    if int(cupy.__version__.partition(".")[0]) < 14:
+        return f"CuPy {cupy.__version__} is too old: 14 is needed."
+    if cupy.cuda.runtime.is_hip:
+        return "This CuPy is built for ROCm, not CUDA."
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        return f"CuPy finds no usable NVIDIA driver and GPU ({error})."
+    return None
