@@ -18,7 +18,10 @@ _NARROW_RANGES = ((-128, 127), (0, 255), (-32768, 32767), (0, 65535), (0, 2**31 
 
 
 def _frozen_copy(name: str, value: Any, dtype: DType, per_channel: bool = False) -> NDArray[Any]:
-    given = np.asarray(value.get() if is_cupy(value) else value)
+    try:
+        given = np.asarray(value.get() if is_cupy(value) else value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
     if not (is_integer(given.dtype) or (dtype == FLOAT32 and is_float(given.dtype))):
         raise ValueError(f"{name} must be {'an integer' if dtype == INT32 else 'a number'}, not {value!r}")
     if given.ndim > per_channel:

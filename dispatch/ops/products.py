@@ -21,7 +21,7 @@ from dispatch.ops.binding import Binding, Given, Result
 def _requested_type(dtype: Any) -> DType | None:
     try:
         requested = None if dtype is None else native_order(np.dtype(dtype))
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses a name with a comma as Python
         raise TypeError(f"dtype must be a NumPy type, not {dtype!r}") from None
     if requested is not None and not dtypes.is_numeric(requested):
         raise TypeError(f"dtype must be a numeric type, not {requested}")
@@ -94,9 +94,13 @@ def _residual_adapter(given: Given, result: Result, sum_type: DType, scaled: boo
     return dtype, conform
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def _clamp(bounds: Any, acts_on: DType) -> tuple[float, float]:
     pair = bounds.tolist() if isinstance(bounds, np.ndarray) else bounds
-    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(b, numbers.Real) for b in pair)):
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(_is_number, pair))):
         names = ", ".join(map(repr, ("relu", *SMOOTH_ACTIVATIONS)))
         error = ValueError if isinstance(pair, str | tuple | list) else TypeError
         raise error(f"activation must be None, a (low, high) pair of numbers or one of {names}, not {bounds!r}")

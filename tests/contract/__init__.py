@@ -8,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("contract.checking")
 
 from contract import pools, products  # noqa: E402
-from contract.checking import accepting, check  # noqa: E402
+from contract.checking import accepting, assert_everywhere, check  # noqa: E402
 
 GENERATORS = {
     "conv_float": products.float_convolution,
@@ -19,4 +19,4 @@ GENERATORS = {
     "softmax": pools.softmax,
 }
 
-__all__ = ["GENERATORS", "accepting", "check"]
+__all__ = ["GENERATORS", "accepting", "assert_everywhere", "check"]

@@ -29,6 +29,21 @@ def accepting(function, *args, **kwargs):
     return [each.name for each in dispatch.explain(function, *args, **kwargs).candidates if each.refusal is None]
 
 
+def assert_everywhere(expected, function, *args, may_decline=(), **kwargs):
+    """The unforced call and every implementation give exactly `expected`. Winograd may be off by its rounding."""
+    for name in (None, *accepting(function, *args, **kwargs)):
+        try:
+            result = _fetch(function(*args, **kwargs, impl=name))
+        except dispatch.UnsupportedError:
+            if not (name and name.startswith(may_decline)):
+                raise
+            continue
+        assert result.shape == np.shape(expected), name
+        ran = name or dispatch.explain(function, *args, **kwargs).chosen
+        transformed = result.dtype.kind == "f" and ("winograd" in ran or "fft" in ran)
+        np.testing.assert_allclose(result, expected, rtol=1e-5 * transformed, atol=0, err_msg=f"impl={name}")
+
+
 def _fetch(array):
     return np.asarray(array) if isinstance(array, np.ndarray | np.generic) else array.get()
 

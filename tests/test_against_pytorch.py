@@ -1,0 +1,65 @@
+"""The positional arguments and the results are those of torch.nn.functional."""
+
+import hypothesis
+import numpy as np
+import pytest
+
+import dispatch
+
+torch = pytest.importorskip("torch")
+randoms = hypothesis.strategies.randoms(use_true_random=False)
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape)
+
+
+def assert_as_in_pytorch(name, *args):
+    try:
+        theirs = (torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
+        expected = getattr(torch.nn.functional, name)(*theirs).numpy()
+    except RuntimeError:  # the window does not fit
+        with pytest.raises(ValueError, match="the kernel spans"):
+            getattr(dispatch, name)(*args)
+    else:
+        np.testing.assert_allclose(getattr(dispatch, name)(*args), expected, atol=1e-11, strict=True)
+
+
+def draw(rng, rank, least, most):
+    return tuple(rng.randint(least, most) for _ in range(rank))
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@hypothesis.given(randoms)
+def test_convolutions(rng):
+    rank, groups, inputs, outputs = draw(rng, 4, 1, 3)
+    x = normal(*draw(rng, rng.randint(0, 1), 1, 2), groups * inputs, *draw(rng, rank, 2, 9))
+    w, bias = normal(groups * outputs, inputs, *draw(rng, rank, 1, 4)), normal(groups * outputs)
+    padding = rng.choice([draw(rng, rank, 0, 3), 1, "same", "valid"])
+    stride = 1 if padding == "same" else draw(rng, rank, 1, 3)
+    assert_as_in_pytorch(f"conv{rank}d", x, w, bias, stride, padding, draw(rng, rank, 1, 2), groups)
+
+
+@hypothesis.given(randoms)
+def test_pools(rng):
+    rank, ceil_mode, count_include_pad = rng.randint(1, 3), rng.choice([False, True]), rng.choice([False, True])
+    # PyTorch's avg_pool3d alone wants the unpadded input to hold the kernel.
+    x = normal(*draw(rng, rng.randint(1, 2), 1, 3), *draw(rng, rank, 4 if rank == 3 else 1, 9))
+    kernel, stride = draw(rng, rank, 1, 4), rng.choice([draw(rng, rank, 1, 4), None])
+    padding = tuple(rng.randint(0, size // 2) for size in kernel)
+    assert_as_in_pytorch(f"max_pool{rank}d", x, kernel, stride, padding, draw(rng, rank, 1, 2), ceil_mode)
+    assert_as_in_pytorch(f"avg_pool{rank}d", x, kernel, stride or kernel, padding, ceil_mode, count_include_pad)
+    for statistic in ("max", "avg"):
+        assert_as_in_pytorch(f"adaptive_{statistic}_pool{rank}d", x, draw(rng, rank, 1, 7))
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu", "gelu_tanh", "silu", "sigmoid", "hardswish"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_activations(activation, dtype):
+    x = np.r_[np.linspace(-12, 12, 481), -1e4, -100, 100, 1e4, np.nan].astype(dtype)[:, None]
+    name, _, approximate = activation.partition("_")
+    options = {"approximate": approximate} if approximate else {}
+    expected = getattr(torch.nn.functional, name)(torch.from_numpy(x).double(), **options).numpy()
+    tolerance = 8 * np.finfo(dtype).eps
+    y = dispatch.dense(x, np.ones((1, 1), dtype), activation=activation)
+    np.testing.assert_allclose(y, expected, rtol=tolerance, atol=tolerance)
