@@ -4,6 +4,7 @@ import os
 import tempfile
 
 import hypothesis
+import numpy as np
 import pytest
 
 hypothesis.settings.register_profile(
@@ -24,3 +25,9 @@ def pytest_configure(config):
     os.environ["DISPATCH_CACHE_DIR"] = store.name
     if config.option.hypothesis_seed is None:
         config.option.hypothesis_seed = os.environ.get("DISPATCH_TEST_SEED", "0")
+
+
+@pytest.fixture
+def xp():
+    """The array module. The GPU tests override it with CuPy."""
+    return np

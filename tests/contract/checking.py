@@ -29,8 +29,9 @@ def accepting(function, *args, **kwargs):
     return [each.name for each in dispatch.explain(function, *args, **kwargs).candidates if each.refusal is None]
 
 
-def assert_everywhere(expected, function, *args, may_decline=(), **kwargs):
+def assert_everywhere(xp, expected, function, *args, may_decline=(), **kwargs):
     """The unforced call and every implementation give exactly `expected`. Winograd may be off by its rounding."""
+    args = [xp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
     for name in (None, *accepting(function, *args, **kwargs)):
         try:
             result = _fetch(function(*args, **kwargs, impl=name))
