@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from dispatch.core.dtypes import DType
 
@@ -59,6 +59,7 @@ class Epilogue(NamedTuple):
     activation: str | None = None  # "relu", "clamp", or one of SMOOTH_ACTIVATIONS
     quant: bool = False
     scaled: bool = False  # the Quant has a scale
+    narrow_bias: bool = False  # on a GPU, a bias of the result's 16-bit type stays so; cuDNN fuses no other
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +135,69 @@ class ConvProblem(ProductProblem):
     @property
     def channel_axis(self) -> int:
         return 1
+
+
+@dataclass(frozen=True)
+class Filter:
+    """What one of NumPy's or SciPy's filters computes: a correlation at stride 1, with an entry per axis of `x`.
+
+    `boundary` is one of `ndimage`'s "constant", "nearest", "wrap", "reflect" and "mirror", or NumPy's "absent",
+    where a weight beyond the edge is not multiplied at all.
+    """
+
+    op: str  # its name below `dispatch`
+    options: tuple[tuple[str, Any], ...]  # the keywords that make that function, or its original, compute this
+    kernel: Shape  # the shape of `w`, with a 1 for each axis that is not filtered
+    padding: Padding
+    flipped: bool  # `w` is reversed along every axis; if not, it is conjugated
+    boundary: str
+    fill: complex = 0
+    dtype: DType | None = None  # of the result, where the caller chooses it
+
+    @property
+    def is_ndimage(self) -> bool:
+        return self.op.startswith("ndimage.")
+
+    @property
+    def skips_tiny_weights(self) -> bool:
+        return self.is_ndimage and not self.op.endswith("1d")
+
+    @property
+    def sums_directly(self) -> bool:
+        """Whether the original would never use an FFT."""
+        return dict(self.options).get("method", "direct") == "direct"
+
+    @property
+    def pad_mode(self) -> Any:
+        """The boundary as `numpy.pad` spells it."""
+        renamed = {"absent": "constant", "nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}
+        return renamed.get(self.boundary, self.boundary)
+
+    def extent(self, shape: Shape) -> Shape:
+        axes = zip(shape, self.kernel, self.padding, strict=True)
+        return tuple(size + before + after - taps + 1 for size, taps, (before, after) in axes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterProblem(ProductProblem):
+    """`x` and `w` have the caller's shapes and `out` is C-contiguous. It is never empty and has no epilogue.
+
+    It is not a `ConvProblem`, so nothing written for those can overlook a boundary rule.
+    """
+
+    filter: Filter
+
+    @property
+    def options(self) -> tuple[tuple[str, Any], ...]:
+        return self.filter.options
+
+    @property
+    def depth(self) -> int:
+        return self.w.size
+
+    @property
+    def channel_axis(self) -> int:
+        return 0
 
 
 @dataclass(frozen=True, kw_only=True)
