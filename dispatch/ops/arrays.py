@@ -94,17 +94,25 @@ def viewed(shape: Shape, strides: Shape, dtype: DType, view: Adapter) -> Operand
 def adapt(
     array: Array, view: Adapter = None, dtype: DType | None = None, copy: bool = False
 ) -> tuple[Operand, Adapter]:
-    """The operand that arrays like this one become, and how. Only what C cannot index is copied."""
+    """The operand that arrays like this one become, and how. Only what C cannot index is copied.
+
+    A gapless array keeps its memory order, except with `copy`, which gives C order.
+    """
     dtype = native_order(array.dtype) if dtype is None else dtype
     if not copy and dtype == array.dtype and is_addressable(array):
         return viewed(array.shape, element_strides(array), dtype, view), view
+    strides = element_strides(array)
+    order = sorted(range(array.ndim), key=lambda axis: -strides[axis])
+    if copy or strides != dense_strides(array.shape, order):
+        order = sorted(order)
+    inverse = np.argsort(order).tolist()
 
     def convert(given: Array) -> Array:
         with np.errstate(all="ignore"):
-            converted = given.astype(dtype, order="C")
+            converted = given.transpose(order).astype(dtype, order="C").transpose(inverse)
         return converted if view is None else view(converted)
 
-    return viewed(array.shape, dense_strides(array.shape), dtype, view), convert
+    return viewed(array.shape, dense_strides(array.shape, order), dtype, view), convert
 
 
 def prepack(w: Any) -> Prepacked:
