@@ -40,7 +40,7 @@ def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
     channels = (problem.channel_axis, sums.ndim)
     with np.errstate(all="ignore"):
         if arguments.bias is not None:
-            sums += along_axis(arguments.bias, *channels)
+            sums += along_axis(arguments.bias.astype(sums.dtype, copy=False), *channels)
         if quant is not None and quant.scale is not None:
             sums = sums.astype(FLOAT32) * along_axis(xp.asarray(quant.scale), *channels)
             if arguments.residual is not None:

@@ -143,7 +143,11 @@ def bind_product(
     scaled = quant is not None and quant.scale is not None
     if quant is not None:
         _check_quant(quant, given, result.dtype, channels)
-    bias = None if given.bias is None else _bias_adapter(given.bias, sum_type, channels)
+    bias, narrow_bias = None, False
+    if given.bias is not None:
+        is_16_bit = is_float(result.dtype) and result.dtype.itemsize == 2
+        narrow_bias = given.device != "cpu" and is_16_bit and given.bias.dtype == result.dtype
+        bias = _bias_adapter(given.bias, result.dtype if narrow_bias else sum_type, channels)
     residual_type, residual = (None, None)
     if given.residual is not None:
         residual_type, residual = _residual_adapter(given, result, sum_type, scaled)
@@ -154,6 +158,6 @@ def bind_product(
         out=result.operand(),
         sum_type=sum_type,
         prepacked=given.prepacked,
-        epilogue=Epilogue(given.bias is not None, residual_type, name, quant is not None, scaled),
+        epilogue=Epilogue(given.bias is not None, residual_type, name, quant is not None, scaled, narrow_bias),
     )
     return Binding(problem, result, *adapters, bias, residual, clamp)
