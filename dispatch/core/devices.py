@@ -1,5 +1,6 @@
 """Where an array lives: "cpu" for NumPy, "cuda:N" for CuPy."""
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -24,9 +25,18 @@ def array_module(device: str) -> Any:
     return np if device == "cpu" else importlib.import_module("cupy")
 
 
+def _number(device: str) -> int:
+    return int(device.partition(":")[2])
+
+
+def current(device: str) -> contextlib.AbstractContextManager[Any]:
+    """Makes a GPU the current one inside a `with` block."""
+    return contextlib.nullcontext() if device == "cpu" else array_module(device).cuda.Device(_number(device))
+
+
 def device_name(device: str) -> str:
     """A GPU's model, such as "NVIDIA H100 80GB HBM3, sm_90"."""
-    properties = array_module(device).cuda.runtime.getDeviceProperties(int(device.partition(":")[2]))
+    properties = array_module(device).cuda.runtime.getDeviceProperties(_number(device))
     return f"{properties['name'].decode()}, sm_{properties['major']}{properties['minor']}"
 
 
