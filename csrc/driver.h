@@ -1,0 +1,126 @@
+/* What a driver is, and the pieces that drivers share. Threads and scratch memory are handed in. */
+#pragma once
+#include "kernels.h"
+
+typedef struct {
+    const dsp_plan *plan;
+    const dsp_product_kernels *kernels;
+    const dsp_values *values;
+    char *out, *packed;
+    const char *x, *w, *residual;
+    dsp_epilogue epilogue;
+    dsp_status status; /* shared by the threads: see dsp_fail */
+} dsp_call;
+
+/* One thread's state during one call. The keys start at -1, and name what its scratch still holds. */
+typedef struct {
+    char *scratch; /* aligned to DSP_LINE */
+    int64_t input_key, weights_key;
+} dsp_worker;
+
+/* Whether scratch holds something other than `wanted`, which it is then taken to hold. */
+INLINE bool replaces(int64_t *key, int64_t wanted) { return *key != wanted && (*key = wanted, true); }
+
+typedef void dsp_job(dsp_call *call, dsp_worker *worker, int64_t job);
+
+typedef struct {
+    void (*prepare)(dsp_plan *plan);
+    dsp_job *pack, *run;
+} dsp_driver;
+
+extern const dsp_driver dsp_direct_driver, dsp_winograd_driver, dsp_planar_driver, dsp_few_rows_driver,
+    dsp_small_driver, dsp_pool_driver, dsp_softmax_driver;
+
+/* ---- call.c ---- */
+
+/* Set up a call, and return the function that does each of its jobs. */
+dsp_job *dsp_begin(dsp_call *call, const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays);
+
+INLINE void dsp_fail(dsp_call *call, dsp_status status) { __atomic_store_n(&call->status, status, __ATOMIC_RELAXED); }
+INLINE bool dsp_failed(const dsp_call *call) { return __atomic_load_n(&call->status, __ATOMIC_RELAXED) != DSP_OK; }
+
+INLINE const dsp_tile_shape *shape_of(const dsp_plan *plan) { return &plan->kernels->products[plan->math]->shape; }
+
+/* Claim scratch in `prepare`, and return its offset. A spare line follows, for kernels that use whole vectors. */
+INLINE int64_t reserve(dsp_plan *plan, int64_t bytes) {
+    int64_t offset = plan->scratch_bytes;
+    plan->scratch_bytes += round_up(bytes, DSP_LINE) + DSP_LINE;
+    return offset;
+}
+
+/* A stride for rows this long that keeps them from competing for the same cache sets. */
+INLINE int64_t spread_stride(int64_t bytes) { return round_up(bytes, DSP_LINE) | DSP_LINE; }
+
+/* Take the fastest-varying digit off a flat index. */
+INLINE int64_t take_digit(int64_t *index, int64_t base) {
+    if (base == 1) return 0;
+    int64_t digit = *index % base;
+    *index /= base;
+    return digit;
+}
+
+/* One group's operands. Groups that share weights, as a broadcast batch does, have the same `weights`. */
+typedef struct {
+    const char *x, *w;
+    int64_t out, channel; /* the offset in elements, and the first output channel */
+    int64_t input, weights;
+} dsp_group;
+
+dsp_group dsp_locate_group(const dsp_call *call, int64_t group);
+const char *dsp_distinct_weights(const dsp_call *call, int64_t weights);
+int64_t dsp_count_groups(const dsp_plan *plan);
+int64_t dsp_count_weights(const dsp_plan *plan);
+
+/* ---- stage.c: input on its way into scratch ---- */
+
+/* Copy any matrix into rows of adjacent elements of `type`, adding `offset` to integers. */
+void dsp_copy(const dsp_kernels *kernels, char *to, dsp_type type, int64_t stride, dsp_matrix from, int64_t rows,
+              int64_t columns, int32_t offset);
+
+typedef struct {
+    dsp_type type;
+    int64_t channels, pixel_stride;
+    int32_t offset; /* added to every value */
+    int padding;    /* the byte that stands for a zero */
+} dsp_staging;
+
+dsp_staging dsp_staging_for(const dsp_call *call, dsp_type type, int64_t channels, int64_t pixel_stride);
+
+/* Stage `count` pixels of `image`, `step` apart along the last axis, from `at`. Any of them may be padding. */
+void dsp_stage_line(const dsp_call *call, const dsp_staging *staging, char *to, const char *image, const int64_t at[3],
+                    int64_t step, int64_t count);
+
+/* ---- weights.c: weights on their way into panels ---- */
+
+/* A few input channels of one panel's weights: rows of `width` sums, with zeros in the columns beyond the last. */
+typedef struct {
+    const char *w; /* at the panel's first column */
+    int64_t channel, columns, width;
+    char *rows;
+    int64_t input_stride, tap_stride; /* set by dsp_gather_weights */
+} dsp_weights;
+
+INLINE int64_t count_taps(const dsp_plan *plan) {
+    return plan->axis[0].kernel * plan->axis[1].kernel * plan->axis[2].kernel;
+}
+
+/* How many input channels to gather at a time, so that they stay in the first-level cache. */
+int64_t dsp_gather_inputs(const dsp_plan *plan);
+int64_t dsp_gather_bytes(const dsp_plan *plan);
+dsp_weights dsp_panel_weights(const dsp_call *call, const char *w, int64_t channel, int64_t column, char *rows);
+void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs);
+
+/* ---- emit.c: sums on their way out ---- */
+
+/* Pixels by channels of the result. Those of each further image begin `out.outer` later. */
+typedef struct {
+    int64_t offset, pixel_stride; /* in elements */
+    int64_t images, pixels, channel, channels;
+} dsp_region;
+
+INLINE int64_t emit_bytes(int64_t pixels, int64_t channels) { return 2 * pixels * spread_stride(8 * channels); }
+
+/* A store for the region. Where its channels are not adjacent that leads to `scratch`, and closing moves it out. */
+dsp_store dsp_open_store(const dsp_call *call, const dsp_region *region, char *scratch);
+void dsp_close_store(const dsp_call *call, const dsp_region *region, const dsp_store *store);
+void dsp_emit(const dsp_call *call, const dsp_region *region, const char *sums, int64_t stride, char *scratch);

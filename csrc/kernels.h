@@ -1,0 +1,134 @@
+/* The kernel table: all that drivers know of an instruction set. Strides here are in bytes. */
+#pragma once
+#include <stddef.h>
+
+#include "dispatch.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
+
+enum { DSP_LINE = 64 }; /* a cache line, and the widest vector */
+
+INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+INLINE int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+INLINE int size_of(dsp_type type) {
+    static const char sizes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    return sizes[type];
+}
+
+typedef union {
+    float f32;
+    double f64;
+    int32_t i32;
+    int64_t i64;
+} dsp_scalar;
+
+typedef struct {
+    dsp_type out_type, residual_type;
+    dsp_activation activation;
+    bool plain; /* only bias, residual and clamp, all in the sum's type */
+    bool clamps_low, clamps_high;
+    const char *bias;
+    const float *scale;
+    dsp_scalar low, high; /* float32 if scaled; for an 8-bit result they include its range */
+    float residual_scale;
+    int32_t residual_zero, out_zero;
+} dsp_epilogue;
+
+/* Where a block of sums goes. Its columns are adjacent, and are the channels from `channel` on. */
+typedef struct {
+    char *out;
+    const char *residual, *partial; /* either may be NULL; `partial` is added first, and has whole vectors */
+    int64_t out_stride, residual_stride, partial_stride;
+    const dsp_epilogue *epilogue; /* NULL stores the bare sums */
+    int64_t channel;
+    bool one_channel; /* every column belongs to `channel` instead */
+} dsp_store;
+
+/* Rows, read in place, times packed panels. A row's sum covers `depth` lanes from each of its runs. A panel is
+ * [run][depth][column], as wide as a tile or as the remaining columns rounded up to a vector. */
+typedef struct {
+    const char *const *rows;
+    const int64_t *runs; /* offsets from each row's address */
+    int64_t row_count, run_count, depth, columns;
+    const char *panels; /* aligned to a vector */
+    int64_t column_bytes; /* a panel begins at its first column times this */
+    const char *upcoming; /* as many bytes as the panels take are prefetched from here */
+    dsp_store store;
+} dsp_product;
+
+/* A matrix anywhere in memory. */
+typedef struct {
+    const char *data;
+    dsp_type type;
+    int64_t row_stride, column_stride;
+} dsp_matrix;
+
+/* `count` products of small matrices that have the sum's type. b's columns are adjacent, and out is dense. */
+typedef struct {
+    char *out;
+    dsp_matrix a, b;
+    int64_t count, a_step, b_step, rows, depth, columns;
+} dsp_stack;
+
+typedef struct {
+    int64_t count[3], step[3];
+} dsp_window;
+
+/* Winograd along the last two axes. An axis with 1 point is not transformed. */
+typedef struct {
+    int points[2], outputs[2];
+    int64_t tiles, channels; /* a row of adjacent tiles; channels come in whole vectors */
+    char *pixels, *planes;
+    int64_t line_stride, pixel_stride, plane_stride, tile_stride;
+} dsp_transform;
+
+typedef struct dsp_planar dsp_planar;
+
+/* Kernels that depend on the sum's type alone. Those that a type has no use for are NULL. */
+typedef struct {
+    void (*finish)(const dsp_store *store, const char *sums, int64_t stride, int64_t rows, int64_t columns);
+    void (*stack)(const dsp_stack *stack);
+    /* The largest value, or with a `divisor` the mean, of a window of vectors. Writes whole vectors. */
+    void (*pool)(char *sums, const char *x, dsp_type type, const dsp_window *window, int64_t columns, double divisor);
+    /* The same for a window of single sums. */
+    void (*pool_scalars)(char *sum, const char *x, int64_t count, int64_t step, double divisor);
+    /* Along rows, or with one column along adjacent elements. */
+    void (*softmax)(char *out, const char *x, dsp_type type, int64_t length, int64_t stride, int64_t columns);
+    void (*planar)(const dsp_planar *job);
+} dsp_sum_kernels;
+
+/* sums = a times b, for up to DSP_FEW rows of `a` and an unpacked b. Rows of sums hold whole vectors. */
+enum { DSP_FEW = 4 };
+typedef void dsp_few_rows_kernel(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, int64_t rows,
+                                 int64_t depth, int64_t columns);
+
+/* Kernels that depend on how operands are multiplied. */
+typedef struct {
+    dsp_tile_shape shape;
+    const dsp_sum_kernels *sums;
+    /* Put `count` rows of weights, which have the sum's type, at depth `first` and on of a zeroed panel. */
+    void (*place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width);
+    void (*multiply)(const dsp_product *product);
+    /* As `multiply` with a depth of 1, but each column reads its own lane of the row. */
+    void (*depthwise)(const dsp_product *product);
+    dsp_few_rows_kernel *stream_rows;    /* b's columns are adjacent, and `a` has the sum's type */
+    dsp_few_rows_kernel *stream_columns; /* b's rows are adjacent, and `a` has the operand type */
+    void (*winograd_weights)(const dsp_transform *transform); /* sums to sums; each tile is one kernel */
+    void (*winograd_input)(const dsp_transform *transform);   /* operands to operands */
+    bool (*winograd_output)(const dsp_transform *transform);  /* planes to pixels; false if any is not finite */
+} dsp_product_kernels;
+
+struct dsp_kernels {
+    const dsp_product_kernels *products[DSP_MATHS];
+    /* Convert a matrix whose columns are adjacent, adding `offset` to integers. */
+    void (*convert)(char *to, dsp_type type, int64_t stride, const dsp_matrix *from, int64_t rows, int64_t columns,
+                    int32_t offset);
+    /* Copy a matrix to one with any strides. */
+    void (*move)(char *to, int64_t row_stride, int64_t column_stride, const dsp_matrix *from, int64_t rows,
+                 int64_t columns);
+};

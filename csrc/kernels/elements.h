@@ -1,0 +1,71 @@
+/* Vectors of each sum type, from and to the element types that it can meet. Callers pass constant types. */
+#pragma once
+#include "vectors.h"
+
+INLINE vi32 load_as_i32(const char *from, dsp_type type) {
+    switch (type) {
+    case DSP_I8: return load_i8(from);
+    case DSP_U8: return load_u8(from);
+    case DSP_I16: return load_i16(from);
+    case DSP_U16: return load_u16(from);
+    default: return LOAD(vi32, from);
+    }
+}
+
+INLINE vf32 load_as_f32(const char *from, dsp_type type) {
+    switch (type) {
+    case DSP_F32: return LOAD(vf32, from);
+    case DSP_F16: return load_f16(from);
+    case DSP_BF16: return load_bf16(from);
+    default: return __builtin_convertvector(load_as_i32(from, type), vf32);
+    }
+}
+
+INLINE vf64 load_as_f64(const char *from, dsp_type type) {
+    return type == DSP_F32 ? LOAD_CONVERTED(vf64, float, from) : LOAD(vf64, from);
+}
+
+INLINE vi64 load_as_i64(const char *from, dsp_type type) { return LOAD(vi64, from); }
+
+INLINE void store_as_i32(char *to, dsp_type type, vi32 v) {
+    if (size_of(type) == 1) store_8(to, v);
+    else if (size_of(type) == 2) store_16(to, v);
+    else STORE(to, v);
+}
+
+/* For an 8-bit type the values are already within its range. */
+INLINE void store_as_f32(char *to, dsp_type type, vf32 v) {
+    if (type == DSP_F32) STORE(to, v);
+    else if (type == DSP_F16) store_f16(to, v);
+    else if (type == DSP_BF16) store_bf16(to, v);
+    else store_as_i32(to, type, round_f32(v));
+}
+
+INLINE void store_as_f64(char *to, dsp_type type, vf64 v) {
+    if (type == DSP_F32) STORE_CONVERTED(to, float, v);
+    else STORE(to, v);
+}
+
+INLINE void store_as_i64(char *to, dsp_type type, vi64 v) { STORE(to, v); }
+
+/* Where to load a vector whose first `count` of `lanes` elements alone exist. `spare` is one vector. */
+INLINE const char *readable(const char *from, dsp_type type, int64_t count, int lanes, vi32 *spare) {
+    if (count == lanes) return from;
+    *spare = size_of(type) >= 4 ? load_part(from, count * size_of(type)) : (vi32){0};
+    if (size_of(type) < 4) copy_short((char *)spare, from, count * size_of(type));
+    return (const char *)spare;
+}
+
+INLINE void write_back(char *to, dsp_type type, int64_t count, const vi32 *spare) {
+    if (size_of(type) >= 4) store_part(to, *spare, count * size_of(type));
+    else copy_short(to, (const char *)spare, count * size_of(type));
+}
+
+/* The first `count` elements, as a vector of the sum type called `sum`. */
+#define LOAD_SOME(sum, from, type, count) \
+    ({ vi32 spare_; JOIN(load_as, sum)(readable(from, type, count, LANES_OF(sum), &spare_), type); })
+#define STORE_SOME(sum, to, type, count, v) \
+    ({ vi32 spare_; \
+       if ((count) == LANES_OF(sum)) JOIN(store_as, sum)(to, type, v); \
+       else JOIN(store_as, sum)((char *)&spare_, type, v), write_back(to, type, count, &spare_); })
+#define LANES_OF(sum) ((int)(VECTOR_BYTES / sizeof((dsp_scalar){0}.sum)))

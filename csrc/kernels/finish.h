@@ -1,0 +1,83 @@
+/* The epilogue: from a block of sums to the result. */
+
+INLINE VECTOR OF_SUM(per_channel)(const dsp_store *store, const char *values, int64_t column, int64_t count) {
+    values += store->channel * sizeof(SCALAR);
+    if (store->one_channel) return SPLAT(VECTOR, LOAD(SCALAR, values));
+    return LOAD_SOME(SUM, values + column * sizeof(SCALAR), SUM_TYPE, count);
+}
+
+#if SUM_IS_I32
+/* Each step is rounded on its own, so that every implementation gives the same bits. */
+INLINE void requantize(char *out, vi32 sums, const char *residual, const dsp_epilogue *e, vf32 scale, int64_t count) {
+    vf32 v = __builtin_convertvector(sums, vf32) * scale, low = SPLAT(vf32, e->low.f32), high = SPLAT(vf32, e->high.f32);
+    if (residual && e->residual_type == DSP_F32) {
+        v += (LOAD_SOME(f32, residual, DSP_F32, count) - (float)e->residual_zero) * e->residual_scale;
+    } else if (residual) {
+        vi32 centred = LOAD_SOME(i32, residual, e->residual_type, count) - e->residual_zero;
+        v += __builtin_convertvector(centred, vf32) * e->residual_scale;
+    }
+    if (e->out_type == DSP_F32) STORE_SOME(f32, out, DSP_F32, count, min_f32(high, max_f32(low, v)));
+    else STORE_SOME(i32, out, DSP_U8, count, round_f32(min_f32(max_f32(v, low), high)) + e->out_zero);
+}
+#endif
+
+INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column,
+                                  int64_t count) {
+    VECTOR v = LOAD(VECTOR, sums + column * sizeof(SCALAR));
+    char *out = store->out + column * size_of(e->out_type);
+    const char *residual = store->residual ? store->residual + column * size_of(e->residual_type) : NULL;
+    if (store->partial) v += LOAD(VECTOR, store->partial + column * sizeof(SCALAR));
+    if (e->bias) v += OF_SUM(per_channel)(store, e->bias, column, count);
+#if SUM_IS_I32
+    if (e->scale) return requantize(out, v, residual, e, per_channel_f32(store, (const char *)e->scale, column, count), count);
+#endif
+    if (residual) v += LOAD_SOME(SUM, residual, e->residual_type, count);
+#if SUM_IS_FLOAT
+    if (e->activation != DSP_CLAMP) v = OF_SUM(activate)(v, e->activation);
+    else
+#endif
+        v = MIN(SPLAT(VECTOR, e->high.SUM), MAX(SPLAT(VECTOR, e->low.SUM), v));
+    STORE_SOME(SUM, out, e->out_type, count, v);
+}
+
+/* `store` and `e` are copies, so that what the caller fixes in them is constant here and nothing is reloaded. */
+INLINE void OF_SUM(finish_rows)(dsp_store store, dsp_epilogue e, const char *sums, int64_t stride, int64_t rows,
+                                int64_t columns, bool whole_vectors) {
+    for (; rows--; sums += stride, store.out += store.out_stride) {
+        int64_t column = 0;
+        for (; column + LANES <= columns; column += LANES) OF_SUM(finish_vector)(&store, &e, sums, column, LANES);
+        if (!whole_vectors && column < columns) OF_SUM(finish_vector)(&store, &e, sums, column, columns - column);
+        if (store.residual) store.residual += store.residual_stride;
+        if (store.partial) store.partial += store.partial_stride;
+    }
+}
+
+static void OF_SUM(finish)(const dsp_store *given, const char *sums, int64_t stride, int64_t rows, int64_t columns) {
+    dsp_store store = *given;
+    if (!store.epilogue) {
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t at = 0; at < columns * (int64_t)sizeof(SCALAR); at += VECTOR_BYTES) {
+                VECTOR v = LOAD(VECTOR, sums + row * stride + at);
+                if (store.partial) v += LOAD(VECTOR, store.partial + row * store.partial_stride + at);
+                STORE(store.out + row * store.out_stride + at, v);
+            }
+        }
+        return;
+    }
+    dsp_epilogue e = *store.epilogue;
+    /* The common forms get loops of their own. Assigning what was just tested tells the compiler. */
+#define COMMON_FORM(test, ...) \
+    if (test) return __VA_ARGS__, OF_SUM(finish_rows)(store, e, sums, stride, rows, columns, true)
+    if (columns % LANES == 0 && !store.partial && !store.one_channel) {
+        store.partial = NULL, store.one_channel = false;
+        COMMON_FORM(e.plain, e.out_type = e.residual_type = SUM_TYPE, e.activation = DSP_CLAMP, e.scale = NULL);
+#if SUM_IS_I32
+        COMMON_FORM(e.scale && size_of(e.out_type) == 1 && !store.residual, e.out_type = DSP_U8, store.residual = NULL);
+        COMMON_FORM(e.scale && size_of(e.out_type) == 1 && e.residual_type == DSP_U8, e.out_type = e.residual_type = DSP_U8);
+#elif SUM_IS_FLOAT
+        COMMON_FORM(e.activation == DSP_SILU && e.out_type == SUM_TYPE && !store.residual, e.activation = DSP_SILU,
+                    e.out_type = SUM_TYPE, store.residual = NULL);
+#endif
+    }
+    OF_SUM(finish_rows)(store, e, sums, stride, rows, columns, false);
+}

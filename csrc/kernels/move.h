@@ -1,0 +1,103 @@
+/* Copies and transpositions of matrices, by element size. */
+#pragma once
+#include "vectors.h"
+
+typedef uint8_t v16x8 __attribute__((vector_size(16)));
+typedef uint16_t v8x16 __attribute__((vector_size(16)));
+typedef uint32_t v4x32 __attribute__((vector_size(16)));
+typedef uint64_t v2x64 __attribute__((vector_size(16)));
+
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) ((v16x8)__builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__))
+#else
+#define SHUFFLE(type, a, b, ...) ((v16x8)__builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__}))
+#endif
+#define ZIP_1(n, i) i, n + i
+#define ZIP_2(n, i) ZIP_1(n, i), ZIP_1(n, i + 1)
+#define ZIP_4(n, i) ZIP_2(n, i), ZIP_2(n, i + 2)
+#define ZIP_8(n, i) ZIP_4(n, i), ZIP_4(n, i + 4)
+#define ZIP(size, a, b, high) \
+    (size == 1   ? SHUFFLE(v16x8, a, b, ZIP_8(16, 8 * high)) \
+     : size == 2 ? SHUFFLE(v8x16, a, b, ZIP_4(8, 4 * high)) \
+     : size == 4 ? SHUFFLE(v4x32, a, b, ZIP_2(4, 2 * high)) \
+                 : SHUFFLE(v2x64, a, b, ZIP_1(2, high)))
+
+/* Transpose a square whose lines are `bytes` long. Zipping the halves log2(n) times does that to n lines. */
+INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size, int bytes) {
+#ifdef transpose_32_bytes
+    if (bytes == 32) return transpose_32_bytes(to, to_stride, from, from_stride, size);
+#endif
+    const int n = 16 / size;
+    v16x8 lines[16], zipped[16];
+    UNROLL for (int i = 0; i < n; i++) lines[i] = LOAD(v16x8, from + i * from_stride);
+    UNROLL for (int round = 0; round < __builtin_ctz(n); round++) {
+        UNROLL for (int i = 0; i < n / 2; i++) {
+            zipped[2 * i] = ZIP(size, lines[i], lines[i + n / 2], 0);
+            zipped[2 * i + 1] = ZIP(size, lines[i], lines[i + n / 2], 1);
+        }
+        UNROLL for (int i = 0; i < n; i++) lines[i] = zipped[i];
+    }
+    UNROLL for (int i = 0; i < n; i++) STORE(to + i * to_stride, lines[i]);
+}
+
+/* The last square along each axis overlaps the one before it. The inner loop follows whichever side has its lines
+ * further apart, so that those cache lines are used up at once. */
+INLINE void transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows, int64_t columns,
+                      int size, int bytes) {
+    const int n = bytes / size;
+    bool along_rows = to_stride > from_stride;
+    int64_t outer = (along_rows ? rows : columns) - n, inner = (along_rows ? columns : rows) - n;
+    int64_t to_outer = along_rows ? to_stride : size, from_outer = along_rows ? size : from_stride;
+    int64_t to_inner = along_rows ? size : to_stride, from_inner = along_rows ? from_stride : size;
+    for (int64_t i = 0; i < outer + n; i += n) {
+        char *to_line = to + lesser(i, outer) * to_outer;
+        const char *from_line = from + lesser(i, outer) * from_outer;
+        for (int64_t j = 0; j < inner + n; j += n)
+            transpose_square(to_line + lesser(j, inner) * to_inner, to_stride, from_line + lesser(j, inner) * from_inner,
+                             from_stride, size, bytes);
+    }
+}
+
+INLINE void move_elements(char *to, int64_t row_stride, int64_t column_stride, dsp_matrix from, int64_t rows,
+                          int64_t columns, int size) {
+    if (column_stride == size && from.row_stride == size) {
+#ifdef transpose_32_bytes
+        if (size >= 4 && lesser(rows, columns) * size >= 32)
+            return transpose(to, row_stride, from.data, from.column_stride, rows, columns, size, 32);
+#endif
+        if (lesser(rows, columns) * size >= 16)
+            return transpose(to, row_stride, from.data, from.column_stride, rows, columns, size, 16);
+    }
+    if (columns < 8 && rows > columns) { /* keep the inner loop long */
+        int64_t count = rows, stride = row_stride;
+        rows = columns, columns = count, row_stride = column_stride, column_stride = stride;
+        from = (dsp_matrix){from.data, from.type, from.column_stride, from.row_stride};
+    }
+    for (; rows--; to += row_stride, from.data += from.row_stride)
+        _Pragma("GCC unroll 4") for (int64_t column = 0; column < columns; column++)
+            memcpy(to + column * column_stride, from.data + column * from.column_stride, size);
+}
+
+static void copy_rows(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows, int64_t bytes) {
+    for (int64_t last = bytes - VECTOR_BYTES; rows--; to += to_stride, from += from_stride) {
+        if (last < 0) {
+            copy_short(to, from, bytes);
+            continue;
+        }
+        for (int64_t at = 0; at < last; at += VECTOR_BYTES) STORE(to + at, LOAD(vi32, from + at));
+        STORE(to + last, LOAD(vi32, from + last));
+    }
+}
+
+static void move(char *to, int64_t row_stride, int64_t column_stride, const dsp_matrix *from, int64_t rows,
+                 int64_t columns) {
+    int size = size_of(from->type);
+    if (column_stride == size && from->column_stride == size)
+        return copy_rows(to, row_stride, from->data, from->row_stride, rows, columns * size);
+    switch (size) {
+    case 1: return move_elements(to, row_stride, column_stride, *from, rows, columns, 1);
+    case 2: return move_elements(to, row_stride, column_stride, *from, rows, columns, 2);
+    case 4: return move_elements(to, row_stride, column_stride, *from, rows, columns, 4);
+    default: return move_elements(to, row_stride, column_stride, *from, rows, columns, 8);
+    }
+}

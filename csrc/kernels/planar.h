@@ -1,0 +1,1 @@
+static void OF_SUM(planar)(const dsp_planar *job) {}

@@ -1,0 +1,122 @@
+/* The register tile behind matrix products, direct and depthwise convolution, and Winograd. */
+
+typedef struct {
+    VECTOR at[TILE_ROWS][TILE_VECTORS];
+} OF_MATH(tile);
+
+INLINE void OF_MATH(step)(OF_MATH(tile) *sums, const char *const *a, int64_t offset, const VECTOR *b, int rows,
+                          int vectors, bool depthwise) {
+    VECTOR weights[TILE_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++) weights[v] = b[v];
+    UNROLL for (int r = 0; r < rows; r++) {
+        VECTOR x = SPLAT(VECTOR, LOAD(SCALAR, a[r] + offset));
+        UNROLL for (int v = 0; v < vectors; v++)
+            sums->at[r][v] = DOT(depthwise ? LOAD(VECTOR, a[r] + offset + v * VECTOR_BYTES) : x, weights[v], sums->at[r][v]);
+    }
+}
+
+/* Where a tile is, and what it prefetches on every fourth step. */
+typedef struct {
+    int64_t row, column;
+    const char *upcoming;
+    int64_t upcoming_step;
+} OF_MATH(cursor);
+
+INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors,
+                                bool depthwise) {
+    const int lane = sizeof(SCALAR);
+    const VECTOR *b = (const VECTOR *)(p->panels + cursor->column * p->column_bytes);
+    const char *a[TILE_ROWS], *upcoming = cursor->upcoming;
+    UNROLL for (int r = 0; r < rows; r++) a[r] = p->rows[cursor->row + r];
+    for (const int64_t *run = p->runs, *end_run = run + p->run_count; run < end_run; run++) {
+        if (depthwise) {
+            OF_MATH(step)(sums, a, *run + cursor->column * lane, b, rows, vectors, true), b += vectors;
+            continue;
+        }
+        int64_t at = *run, end = at + (p->depth & ~3) * lane;
+        for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += cursor->upcoming_step) {
+            __builtin_prefetch(upcoming, 0, 2);
+            UNROLL for (int k = 0; k < 4; k++) OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors, false);
+        }
+        for (end += (p->depth & 3) * lane; at < end; at += lane, b += vectors)
+            OF_MATH(step)(sums, a, at, b, rows, vectors, false);
+    }
+    cursor->upcoming = upcoming;
+}
+
+#define EACH_SUM UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
+
+static __attribute__((noinline)) void OF_MATH(finish_tile)(const dsp_product *p, const OF_MATH(tile) *sums, int64_t row,
+                                                           int64_t column, int rows) {
+    dsp_store store = p->store;
+    store.out += row * store.out_stride + column * size_of(store.epilogue->out_type), store.channel += column;
+    if (store.residual) store.residual += row * store.residual_stride + column * size_of(store.epilogue->residual_type);
+    store.partial = NULL;
+    int64_t columns = lesser(TILE_VECTORS * LANES, p->columns - column);
+    OF_SUM(finish)(&store, (const char *)sums, sizeof sums->at[0], rows, columns);
+}
+
+/* A plain epilogue on whole vectors happens in the registers. Any other goes through memory to `finish`. */
+INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64_t row, int64_t column, int rows,
+                                int vectors) {
+    const dsp_store *store = &p->store;
+    const dsp_epilogue *e = store->epilogue;
+#define ADD_BLOCK(block, stride) \
+    EACH_SUM sums->at[r][v] += LOAD(VECTOR, (block) + (row + r) * (stride) + column * sizeof(SCALAR) + v * VECTOR_BYTES)
+    if (store->partial) ADD_BLOCK(store->partial, store->partial_stride);
+    if (e && !(e->plain && column + vectors * LANES <= p->columns)) {
+        OF_MATH(tile) spilled;
+        EACH_SUM spilled.at[r][v] = sums->at[r][v];
+        return OF_MATH(finish_tile)(p, &spilled, row, column, rows);
+    }
+    if (e) {
+        if (e->bias) ADD_BLOCK(e->bias + store->channel * sizeof(SCALAR), 0);
+        if (store->residual) ADD_BLOCK(store->residual, store->residual_stride);
+        if (e->clamps_low) EACH_SUM sums->at[r][v] = MAX(SPLAT(VECTOR, e->low.SUM), sums->at[r][v]);
+        if (e->clamps_high) EACH_SUM sums->at[r][v] = MIN(SPLAT(VECTOR, e->high.SUM), sums->at[r][v]);
+    }
+    int64_t stride = store->out_stride;
+    char *out = store->out + row * stride + column * sizeof(SCALAR);
+    EACH_SUM STORE(out + r * stride + v * VECTOR_BYTES, sums->at[r][v]);
+}
+
+INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors, bool depthwise) {
+    OF_MATH(tile) sums;
+    EACH_SUM sums.at[r][v] = (VECTOR){0};
+    OF_MATH(accumulate)(&sums, p, cursor, rows, vectors, depthwise);
+    OF_MATH(store_tile)(&sums, p, cursor->row, cursor->column, rows, vectors);
+}
+
+INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, bool depthwise) {
+    for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES; cursor->column += TILE_VECTORS * LANES)
+        OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS, depthwise);
+    UNROLL for (int vectors = 1; vectors < TILE_VECTORS; vectors++)
+        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors, depthwise);
+}
+
+/* Rows are dealt evenly to the fewest tiles, since a tile of one or two rows cannot hide the multiplier's latency. */
+INLINE void OF_MATH(run_rows)(const dsp_product *p, bool depthwise) {
+    int64_t tiles = divide_up(p->row_count, TILE_ROWS);
+    OF_MATH(cursor) cursor = {0, 0, p->upcoming, lesser(DSP_LINE, 4 * TILE_VECTORS * VECTOR_BYTES / (uint32_t)tiles)};
+    UNROLL for (int rows = TILE_ROWS; rows; rows--)
+        for (; p->row_count - cursor.row > tiles * (rows - 1); cursor.row += rows, tiles--)
+            OF_MATH(run_row)(p, &cursor, rows, depthwise);
+}
+
+static void OF_MATH(multiply)(const dsp_product *p) { OF_MATH(run_rows)(p, false); }
+
+#if HAS_CONVOLUTIONS
+static void OF_MATH(depthwise)(const dsp_product *p) { OF_MATH(run_rows)(p, true); }
+#endif
+
+static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {
+    const int64_t bytes = width * sizeof(SCALAR);
+    for (uint64_t depth = first; count--; depth++, weights += stride) {
+        char *lanes = panel + depth / GROUP * bytes;
+        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
+            vu32 v = LOAD(vu32, weights + at);
+            if (GROUP > 1) v = LOAD(vu32, lanes + at) | (v & (UINT32_MAX >> (32 - 32 / GROUP))) << (int)(depth % GROUP * (32 / GROUP));
+            STORE(lanes + at, v);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+/* Where a direct job reads its input: in place, or in a staged patch that covers its windows. */
+#include "direct.h"
+
+enum { MAX_MERGED_INPUTS = 32, COMPACT_BYTES = 512 };
+
+static int64_t span_of(const dsp_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
+    const dsp_tile_shape *shape = shape_of(plan);
+    bool depthwise = plan->algorithm == DSP_DEPTHWISE;
+    state->staged_type = depthwise ? shape->sum_type : shape->operand_type;
+    int64_t bytes = (depthwise ? plan->sweep_outputs : plan->block_inputs) * size_of(state->staged_type);
+    int64_t stride = state->pixel_stride = bytes < COMPACT_BYTES ? bytes : spread_stride(bytes);
+    for (int i = 3; i--;) {
+        int64_t span = span_of(&plan->axis[i], plan->block[1 + i]), taps = plan->block[1 + i] * plan->axis[i].kernel;
+        state->patch[i] = (patch_axis){lesser(span, taps), stride, taps < span};
+        stride *= state->patch[i].slots;
+    }
+    state->staged_image = stride;
+    state->patch_at = reserve(plan, plan->in_place ? 0 : stride * plan->block[0]);
+
+    bool end_to_end = plan->in_place ? plan->x.axis[2] == plan->inputs : !state->patch[2].gathered;
+    bool narrow = !depthwise && plan->inputs <= lesser(MAX_MERGED_INPUTS, plan->block_inputs);
+    state->run_taps = narrow && end_to_end && plan->axis[2].dilation == 1 ? plan->axis[2].kernel : 1;
+}
+
+/* Repeat each staged channel once per output that reads it. Going backwards, that works in place. */
+static void repeat_channels(char *pixel, int64_t size, int64_t multiplier, int64_t skipped, int64_t outputs) {
+    int64_t from = (skipped + outputs - 1) / multiplier, left = (skipped + outputs - 1) % multiplier;
+    for (int64_t to = outputs; to--;) {
+        if (size == 4) ((uint32_t *)pixel)[to] = ((uint32_t *)pixel)[from];
+        else ((uint64_t *)pixel)[to] = ((uint64_t *)pixel)[from];
+        if (left-- == 0) from--, left = multiplier - 1;
+    }
+}
+
+/* The input coordinate of a slot. False for a slot that a box smaller than the plan's does not use. */
+static bool slot_coordinate(const dsp_plan *plan, const pixel_box *box, int i, int64_t slot, int64_t *at) {
+    const dsp_axis *axis = &plan->axis[i];
+    *at = box->first[1 + i] * axis->stride - axis->before;
+    if (!state_of(plan)->patch[i].gathered) return *at += slot, slot < span_of(axis, box->count[1 + i]);
+    int64_t output = take_digit(&slot, plan->block[1 + i]);
+    *at += output * axis->stride + slot * axis->dilation;
+    return output < box->count[1 + i];
+}
+
+static void stage_image(const dsp_call *call, char *patch, const char *image, const pixel_box *box, int64_t first,
+                        int64_t channels) {
+    const dsp_plan *plan = call->plan;
+    const direct_state *state = state_of(plan);
+    const patch_axis *staged = state->patch;
+    const dsp_axis *last = &plan->axis[2];
+    int64_t multiplier = plan->multiplier, skipped = first % multiplier, at[3];
+    dsp_staging staging =
+        dsp_staging_for(call, state->staged_type, divide_up(skipped + channels, multiplier), state->pixel_stride);
+    image += first / multiplier * plan->x.channel * size_of(plan->x.type);
+    bool gathered = staged[2].gathered;
+    int64_t count = gathered ? box->count[3] : span_of(last, box->count[3]);
+
+    for (int64_t slice = 0; slice < staged[0].slots; slice++) {
+        if (!slot_coordinate(plan, box, 0, slice, &at[0])) continue;
+        for (int64_t line = 0; line < staged[1].slots; line++) {
+            if (!slot_coordinate(plan, box, 1, line, &at[1])) continue;
+            for (int64_t tap = 0; tap < (gathered ? last->kernel : 1); tap++) {
+                char *to = patch + slice * staged[0].stride + line * staged[1].stride;
+                to += tap * plan->block[3] * state->pixel_stride;
+                at[2] = box->first[3] * last->stride - last->before + tap * last->dilation;
+                dsp_stage_line(call, &staging, to, image, at, gathered ? last->stride : 1, count);
+                for (int64_t pixel = 0; multiplier > 1 && pixel < count; pixel++, to += state->pixel_stride)
+                    repeat_channels(to, size_of(staging.type), multiplier, skipped, channels);
+            }
+        }
+    }
+}
+
+void dsp_find_input(const dsp_call *call, char *scratch, const char *x, const pixel_box *box, int64_t first_channel,
+                    int64_t channels) {
+    const dsp_plan *plan = call->plan;
+    const direct_state *state = state_of(plan);
+    int64_t size = size_of(plan->x.type), image_step = plan->x.outer * size, output_step[3], tap_step[3];
+    const char *origin = x + box->first[0] * image_step;
+    if (plan->in_place) {
+        origin += first_channel * size;
+        for (int i = 0; i < 3; i++) {
+            output_step[i] = plan->axis[i].stride * plan->x.axis[i] * size;
+            tap_step[i] = plan->axis[i].dilation * plan->x.axis[i] * size;
+            origin += box->first[1 + i] * output_step[i];
+        }
+    } else {
+        char *patch = scratch + state->patch_at;
+        for (int64_t image = 0; image < box->count[0]; image++)
+            stage_image(call, patch + image * state->staged_image, origin + image * image_step, box, first_channel,
+                        channels);
+        origin = patch, image_step = state->staged_image;
+        for (int i = 0; i < 3; i++) {
+            const patch_axis *staged = &state->patch[i];
+            output_step[i] = staged->stride * (staged->gathered ? 1 : plan->axis[i].stride);
+            tap_step[i] = staged->stride * (staged->gathered ? plan->block[1 + i] : plan->axis[i].dilation);
+        }
+    }
+
+    const char **row = (const char **)(scratch + state->rows_at);
+    for (int64_t image = 0; image < box->count[0]; image++)
+        for (int64_t slice = 0; slice < box->count[1]; slice++)
+            for (int64_t line = 0; line < box->count[2]; line++) {
+                const char *window = origin + image * image_step + slice * output_step[0] + line * output_step[1];
+                for (int64_t left = box->count[3], step = output_step[2]; left--; window += step) *row++ = window;
+            }
+    int64_t *run = (int64_t *)(scratch + state->runs_at);
+    for (int64_t slice = 0; slice < plan->axis[0].kernel; slice++)
+        for (int64_t line = 0; line < plan->axis[1].kernel; line++)
+            for (int64_t tap = 0; tap < plan->axis[2].kernel; tap += state->run_taps)
+                *run++ = slice * tap_step[0] + line * tap_step[1] + tap * tap_step[2];
+}

@@ -1,0 +1,3 @@
+#include "driver.h"
+
+const dsp_driver dsp_planar_driver = {0};

@@ -1,0 +1,68 @@
+/* Weights on their way into panels: transposed, widened to the sum's type, and less their zero points. */
+#include "driver.h"
+
+enum { GATHER_BYTES = 12 * 1024 };
+
+static int64_t row_bytes(const dsp_plan *plan) {
+    const dsp_tile_shape *shape = shape_of(plan);
+    return shape->vectors * shape->lanes * size_of(shape->sum_type);
+}
+
+int64_t dsp_gather_inputs(const dsp_plan *plan) {
+    return lesser(plan->inputs, greater(4, GATHER_BYTES / (count_taps(plan) * row_bytes(plan)) & ~3));
+}
+
+int64_t dsp_gather_bytes(const dsp_plan *plan) { return dsp_gather_inputs(plan) * count_taps(plan) * row_bytes(plan); }
+
+dsp_weights dsp_panel_weights(const dsp_call *call, const char *w, int64_t channel, int64_t column, char *rows) {
+    const dsp_plan *plan = call->plan;
+    const dsp_tile_shape *shape = &call->kernels->shape;
+    int64_t columns = lesser(shape->vectors * shape->lanes, plan->outputs - column);
+    w += column * plan->w.outer * size_of(plan->w.type);
+    return (dsp_weights){w, channel + column, columns, round_up(columns, shape->lanes), rows, 0, 0};
+}
+
+/* Whether input channels and taps together are evenly spaced, as in OIHW. That allows one large transposition. */
+static bool taps_are_innermost(const dsp_plan *plan, int64_t *step) {
+    int64_t span = 1;
+    *step = plan->w.channel;
+    for (int axis = 3; axis--; span *= plan->axis[axis].kernel) {
+        if (plan->axis[axis].kernel == 1) continue;
+        if (span == 1) *step = plan->w.axis[axis];
+        if (plan->w.axis[axis] != span * *step) return false;
+    }
+    return plan->inputs == 1 || plan->w.channel == span * *step;
+}
+
+void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
+    const dsp_plan *plan = call->plan;
+    const dsp_tile_shape *shape = &call->kernels->shape;
+    const dsp_layout *w = &plan->w;
+    int64_t size = size_of(w->type), stride = weights->width * size_of(shape->sum_type), taps = count_taps(plan), step;
+    /* Bytes keep their zero points and only become signed: see offsets.c. */
+    bool bytes = size_of(shape->operand_type) == 1;
+    int32_t offset = bytes && w->type == DSP_U8 ? -128 : 0;
+    dsp_matrix from = {weights->w + first_input * w->channel * size, w->type, w->channel * size, w->outer * size};
+
+    if (weights->columns < weights->width) memset(weights->rows, 0, inputs * taps * stride);
+    if (taps_are_innermost(plan, &step)) {
+        from.row_stride = step * size;
+        weights->tap_stride = stride, weights->input_stride = taps * stride;
+        dsp_copy(plan->kernels, weights->rows, shape->sum_type, stride, from, inputs * taps, weights->columns, offset);
+    } else {
+        weights->input_stride = stride, weights->tap_stride = inputs * stride;
+        for (int64_t tap = 0; tap < taps; tap++) {
+            dsp_matrix part = from;
+            for (int64_t axis = 3, rest = tap; axis--;)
+                part.data += take_digit(&rest, plan->axis[axis].kernel) * w->axis[axis] * size;
+            char *to = weights->rows + tap * weights->tap_stride;
+            dsp_copy(plan->kernels, to, shape->sum_type, stride, part, inputs, weights->columns, offset);
+        }
+    }
+    if (!call->values->w_zero || bytes) return;
+    const int32_t *zero = call->values->w_zero + weights->channel;
+    for (int64_t row = 0; row < inputs * taps; row++) {
+        int32_t *values = (int32_t *)(weights->rows + row * stride);
+        for (int64_t column = 0; column < weights->columns; column++) values[column] -= zero[column];
+    }
+}

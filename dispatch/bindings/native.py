@@ -1,0 +1,66 @@
+"""Our C extension, and what it knows of this processor."""
+
+import functools
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from _dispatch_native import ffi, lib
+from numpy.typing import NDArray
+
+__all__ = ["Machine", "address", "ffi", "lib", "machine", "supported_isas"]
+
+
+class Machine(NamedTuple):
+    name: str
+    vendor: str
+    l1_bytes: int
+    l2_bytes: int
+    l3_bytes: int
+    isa: str
+    left_out: Mapping[str, str]  # the other instruction sets that would be faster, and why each is not used
+    kernels: Any
+
+
+def address(array: NDArray[Any]) -> Any:
+    """A `void *` to the array's first element, whatever its strides and type."""
+    return lib.array_data(id(array))
+
+
+def _text(characters: Any) -> str:
+    return str(ffi.string(characters).decode()).strip()
+
+
+@functools.cache
+def _cpu() -> Any:
+    cpu = ffi.new("dsp_cpu *")
+    lib.dsp_detect_cpu(cpu)
+    return cpu
+
+
+def _isas() -> dict[str, Any]:
+    return {_text(isa.name): isa for isa in _cpu().isas[0 : _cpu().isa_count]}
+
+
+def supported_isas() -> list[str]:
+    """The instruction sets that can run here, slowest first."""
+    return [name for name, isa in _isas().items() if isa.kernels]
+
+
+@functools.cache
+def machine() -> Machine:
+    cpu, isas = _cpu(), _isas()
+    names = list(isas)
+    cap = os.environ.get("DISPATCH_MAX_ISA", "").strip().lower() or names[-1]
+    if cap not in isas:
+        raise ValueError(f"DISPATCH_MAX_ISA must be one of {', '.join(names)}, not {cap!r}")
+    picked = [name for name in supported_isas() if names.index(name) <= names.index(cap)][-1]
+    left_out = {
+        name: _text(isas[name].absence) if isas[name].absence else f"DISPATCH_MAX_ISA is {cap}"
+        for name in names[names.index(picked) + 1 :]
+    }
+    # Where the system does not tell, assume small caches: blocks that are too small cost less than the reverse.
+    caches = zip((cpu.l1_bytes, cpu.l2_bytes, cpu.l3_bytes), (32 << 10, 512 << 10, 4 << 20), strict=True)
+    l1, l2, l3 = (size if size > 0 else usual for size, usual in caches)
+    return Machine(_text(cpu.name) or platform.machine(), _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels)

@@ -1,0 +1,76 @@
+"""native.few_rows: products that read each weight once, unpacked. See csrc/few_rows.c."""
+
+from dispatch.bindings.native import lib, machine
+from dispatch.core.implementation import Parameters
+from dispatch.core.problems import MatmulProblem
+from dispatch.native import work
+from dispatch.native.arithmetic import c_type, tile_for, type_refusal
+from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
+from dispatch.native.schedule import (
+    JOBS_PER_THREAD,
+    Native,
+    Schedule,
+    divide_up,
+    even_block,
+    scaled,
+    seconds_for,
+    thread_count,
+)
+
+_MAX_ROWS = 4
+_CHUNK_DEPTH = 4096
+_CONVERTED = {lib.DSP_MATH_F32: (lib.DSP_F16, lib.DSP_BF16), lib.DSP_MATH_I16: (lib.DSP_I8, lib.DSP_U8)}
+
+
+def _refusal(problem: MatmulProblem, nest: Nest) -> str | None:
+    tile = tile_for(problem)
+    if nest.pixels > _MAX_ROWS:
+        return f"It serves products with up to {_MAX_ROWS} rows or columns."
+    if 1 not in (nest.w.channel, nest.w.outer):
+        return "The larger operand has neither its rows nor its columns contiguous."
+    if c_type(nest.w.dtype) not in (tile.operand_type, *_CONVERTED.get(tile.math, ())):
+        return f"It does not convert {nest.w.dtype} to {problem.sum_type} in registers."
+    return nest_refusal(nest)
+
+
+def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Schedule:
+    tile, rows, groups = tile_for(problem), nest.pixels, nest.group_count
+    by_column, converts = nest.w.channel == 1, c_type(nest.w.dtype) != tile.operand_type
+    per_vector = max(1, rows * tile.lanes * tile.group / tile.macs_per_cycle + 0.4 * converts + 0.15 * rows)
+    if by_column:
+        per_column = divide_up(nest.inputs, tile.lanes * tile.group) * per_vector * (1 if nest.outputs >= 4 else 3)
+        cycles = nest.outputs * (per_column + 7 * rows)
+    else:
+        cycles = nest.inputs * max(divide_up(nest.outputs, tile.lanes) * per_vector + rows, 5)
+    threads = thread_count(problem, groups * cycles, parameters)
+    # Streaming rows, a job's share of each should be long: prefetchers take a while to pick up a new stream.
+    splits = 1 if threads == 1 else divide_up(threads * (JOBS_PER_THREAD if by_column else 1), groups)
+    most = min(divide_up(nest.outputs, splits), machine().l1_bytes // tile.lane_bytes // (1 if rows == 1 else 4))
+    outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 4 if by_column else tile.width)
+    jobs = groups * divide_up(nest.outputs, outputs)
+    cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)
+    fields = {"threads": threads, "block_inputs": min(nest.inputs, _CHUNK_DEPTH), "block_outputs": outputs}
+    return Schedule(lib.DSP_FEW_ROWS, nest, tile, seconds_for(cycles, problem.bytes, jobs, threads), fields)
+
+
+class FewRows(Native[MatmulProblem]):
+    name = "native.few_rows"
+    knobs = ("outputs",)
+
+    def _nests(self, problem: MatmulProblem) -> list[Nest]:
+        nests = [nest_of(problem, swapped) for swapped in {False, can_swap(problem)}]
+        return sorted(nests, key=lambda nest: nest.pixels)
+
+    def refusal(self, problem: MatmulProblem) -> str | None:
+        if refusal := type_refusal(problem):
+            return refusal
+        refusals = [_refusal(problem, nest) for nest in self._nests(problem)]
+        return refusals[0] if all(refusals) else None
+
+    def schedule(self, problem: MatmulProblem, parameters: Parameters) -> Schedule:
+        nests = [nest for nest in self._nests(problem) if not _refusal(problem, nest)]
+        # The orientation decides the order of additions, so it must not depend on the threads.
+        return _schedule(problem, nests[0], parameters)
+
+
+IMPLEMENTATIONS = (FewRows(MatmulProblem),)

@@ -1,0 +1,48 @@
+"""Compiles csrc/ into the `_dispatch_native` extension. Everything else is in pyproject.toml."""
+
+import re
+from pathlib import Path
+
+from cffi import FFI
+from setuptools import setup
+
+# Arrays cross into C by id(): the buffer protocol takes ten times as long, and refuses strided and bfloat16
+# arrays. The data pointer's place is fixed by NumPy's ABI, since every extension inlines PyArray_DATA.
+GLUE = """
+#include "dispatch.h"
+
+static void *array_data(uintptr_t id) {
+    struct array { PyObject_HEAD void *data; };
+    return id == (uintptr_t)Py_None ? NULL : ((struct array *)id)->data;
+}
+
+static int run_on_arrays(const dsp_plan *plan, const dsp_values *values, uintptr_t out, uintptr_t x, uintptr_t w,
+                         uintptr_t packed, uintptr_t bias, uintptr_t residual, int64_t first_job, int64_t end_job) {
+    dsp_arrays arrays = {array_data(out),    array_data(x),    array_data(w),
+                         array_data(packed), array_data(bias), array_data(residual)};
+    return dsp_run(plan, values, &arrays, first_job, end_job);
+}
+"""
+FLAGS = ["-O2", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-pthread", "-Wno-psabi"]
+
+
+def files(pattern: str) -> list[str]:
+    return sorted(map(str, Path("csrc").rglob(pattern)))
+
+
+builder = FFI()
+builder.cdef(re.sub(r"(?m)^#.*$", "", Path("csrc/dispatch.h").read_text()))
+builder.cdef("".join(f"{prototype};" for prototype in re.findall(r"static ([^{]*) \{", GLUE)))
+builder.set_source(
+    "_dispatch_native",
+    GLUE,
+    sources=files("*.c"),
+    depends=files("*.h"),
+    include_dirs=["csrc"],
+    extra_compile_args=FLAGS,
+    extra_link_args=["-pthread"],
+    py_limited_api=True,
+)
+
+if __name__ == "__main__":
+    setup(cffi_modules=["setup.py:builder"], options={"bdist_wheel": {"py_limited_api": "cp311"}})
