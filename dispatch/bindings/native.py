@@ -63,4 +63,6 @@ def machine() -> Machine:
     # Where the system does not tell, assume small caches: blocks that are too small cost less than the reverse.
     caches = zip((cpu.l1_bytes, cpu.l2_bytes, cpu.l3_bytes), (32 << 10, 512 << 10, 4 << 20), strict=True)
     l1, l2, l3 = (size if size > 0 else usual for size, usual in caches)
-    return Machine(_text(cpu.name) or platform.machine(), _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels)
+    return Machine(
+        _text(cpu.name) or platform.machine(), _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels
+    )

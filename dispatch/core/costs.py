@@ -12,7 +12,9 @@ _WORTH_A_THREAD = 7e-6
 def peak_macs(sum_type: DType) -> float:
     """Real multiply-adds per second and thread, in the precision of a float or complex type."""
     double = sum_type.itemsize == (16 if sum_type.kind == "c" else 8)
-    return float(lib.dsp_shape(machine().kernels, lib.DSP_MATH_F64 if double else lib.DSP_MATH_F32).macs_per_cycle * CLOCK)
+    return float(
+        lib.dsp_shape(machine().kernels, lib.DSP_MATH_F64 if double else lib.DSP_MATH_F32).macs_per_cycle * CLOCK
+    )
 
 
 def stream_seconds(size: float, threads: int = 1, footprint: float | None = None) -> float:

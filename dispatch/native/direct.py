@@ -101,7 +101,9 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
         packings = min(packings, max(nest.weights_count, threads // output_jobs))
     jobs = groups * boxes * output_jobs
     cycles = groups * pixels / math.prod(box) * tile.cycles(math.prod(box), padded_depth + 4 * taps / run, nest.outputs)
-    cycles += packings * work.packing(nest, tile) + work.finishing(problem, nest, tile, fused=True) + 250 * jobs * chunks
+    cycles += (
+        packings * work.packing(nest, tile) + work.finishing(problem, nest, tile, fused=True) + 250 * jobs * chunks
+    )
     if not in_place:
         lines = _patch_pixels(nest, box) // nest.axes[2].span(box[3])
         cycles += groups * boxes * stagings * lines * work.staging(nest, tile, nest.axes[2].span(box[3]), nest.inputs)
@@ -178,7 +180,9 @@ class Depthwise(Native[ConvProblem]):
             "sweep_outputs": sweep,
             "shared_panels": problem.prepacked,
         }
-        return Schedule(lib.DSP_DEPTHWISE, nest, tile, seconds_for(cycles, problem.bytes, boxes * sweeps, threads), fields)
+        return Schedule(
+            lib.DSP_DEPTHWISE, nest, tile, seconds_for(cycles, problem.bytes, boxes * sweeps, threads), fields
+        )
 
 
 IMPLEMENTATIONS = (Direct("native.direct", ConvProblem), Direct("native.gemm", MatmulProblem), Depthwise(ConvProblem))

@@ -104,7 +104,7 @@ def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Ca
     plain = _clamp_values(None)
 
     def launch(a: Arguments) -> None:
-        values = plain if a.clamp is a.quant else values_of(a, channels)
+        values = plain if a.clamp is None and a.quant is None else values_of(a, channels)
         packed = None if packed_weights is None else packed_weights(a, values)
         x, w = (a.w, a.x) if swapped else (a.x, a.w)
         if status := run(plan, values[0], id(a.out), id(x), id(w), id(packed), id(a.bias), id(a.residual), 0, jobs):

@@ -71,7 +71,9 @@ class Nest(NamedTuple):
     @property
     def weights_count(self) -> int:
         """Groups whose weights differ."""
-        return math.prod(size for size, step in zip(self.groups, self.w.group, strict=True) if step or self.channel_step)
+        return math.prod(
+            size for size, step in zip(self.groups, self.w.group, strict=True) if step or self.channel_step
+        )
 
 
 def three(values: Shape | list[int], filler: int = 0) -> Shape:
@@ -93,7 +95,9 @@ def _conv_nest(problem: ConvProblem) -> Nest:
     w_steps: list[int] = []
     for i, (size, count, kernel) in enumerate(zip(x.shape[2:], problem.out.shape[2:], problem.kernel, strict=True)):
         stride, dilation = problem.stride[i] if count > 1 else 1, problem.dilation[i] if kernel > 1 else 1
-        axis = Axis(size if count > 1 or kernel > 1 else min(size, 1), count, kernel, stride, dilation, *problem.padding[i])
+        axis = Axis(
+            size if count > 1 or kernel > 1 else min(size, 1), count, kernel, stride, dilation, *problem.padding[i]
+        )
         if axis == Axis():
             continue
         if axes and axis.is_pointwise and axes[-1].is_pointwise and x_steps[-1] == size * x.strides[2 + i]:

@@ -16,7 +16,9 @@ def measure(dtype: DType, threads: int, seconds: float = 0.1) -> float:
     rows, depth, columns = 768 * threads, 512, 192
     total = INT32 if is_8_bit(dtype) else dtype if is_integer(dtype) else at_least_float32(dtype)
     x, w, out = np.ones((rows, depth), dtype), np.ones((depth, columns), dtype), np.empty((rows, columns), total)
-    operands = {name: Operand(a.shape, dense_strides(a.shape), a.dtype) for name, a in (("x", x), ("w", w), ("out", out))}
+    operands = {
+        name: Operand(a.shape, dense_strides(a.shape), a.dtype) for name, a in (("x", x), ("w", w), ("out", out))
+    }
     problem = MatmulProblem(
         op="matmul", device="cpu", threads=threads, precision="strict", sum_type=total, prepacked=True,
         epilogue=Epilogue(), **operands,

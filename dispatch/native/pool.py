@@ -20,8 +20,12 @@ _MAX_BYTE_WINDOW = 2**15
 def _axes(problem: PoolProblem) -> tuple[Axis, ...]:
     sizes, extent = problem.x.shape[2:], problem.out.shape[2:]
     # An adaptive window is at most this long.
-    kernel = problem.kernel or [divide_up(size, max(count, 1)) + (count > 1) for size, count in zip(sizes, extent, strict=True)]
-    axes = zip(sizes, extent, kernel, problem.stride, problem.dilation, *zip(*problem.padding, strict=True), strict=True)
+    kernel = problem.kernel or [
+        divide_up(size, max(count, 1)) + (count > 1) for size, count in zip(sizes, extent, strict=True)
+    ]
+    axes = zip(
+        sizes, extent, kernel, problem.stride, problem.dilation, *zip(*problem.padding, strict=True), strict=True
+    )
     return (Axis(),) * (3 - len(sizes)) + tuple(Axis(*axis) for axis in axes)
 
 
@@ -64,7 +68,7 @@ class Pool(Native[PoolProblem]):
         pieces *= divide_up(last.outputs, pixels) * divide_up(outputs, block_outputs)
         threads = thread_count(problem, pieces * (piece + 100), parameters)
         per_job = min(divide_up(pieces, threads * JOBS_PER_THREAD), divide_up(10**7, piece))
-        one_line = axes[0] == axes[1] == Axis() and x.dtype == problem.sum_type
+        one_line = axes[0] == axes[1] == Axis() and x.dtype.itemsize == tile.lane_bytes
         fields = {
             "threads": threads,
             "block": (1, 1, per_job, pixels),

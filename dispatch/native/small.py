@@ -2,7 +2,7 @@
 
 from dispatch.bindings.native import lib, machine
 from dispatch.core.implementation import Parameters
-from dispatch.core.problems import Epilogue, MatmulProblem
+from dispatch.core.problems import MatmulProblem
 from dispatch.native import work
 from dispatch.native.arithmetic import tile_for, type_refusal, usual_tile
 from dispatch.native.nest import nest_of, nest_refusal
@@ -17,7 +17,8 @@ class Small(Native[MatmulProblem]):
     def refusal(self, problem: MatmulProblem) -> str | None:
         if refusal := type_refusal(problem):
             return refusal
-        if problem.epilogue != Epilogue() or problem.out.dtype != problem.sum_type or problem.sum_type.itemsize < 4:
+        bare = not any(problem.epilogue._replace(residual=problem.epilogue.residual is not None))
+        if not bare or problem.out.dtype != problem.sum_type or problem.sum_type.itemsize < 4:
             return "It stores bare sums of 32 or 64 bits, with no epilogue."
         nest = nest_of(problem)
         if nest.inputs * max(nest.pixels, nest.outputs) > _MAX_ELEMENTS or nest.inputs > 1024:

@@ -27,7 +27,9 @@ class Softmax(Native[SoftmaxProblem]):
         block, columns = divide_up(outer, wanted), even_block(inner, inner * outer // wanted, 64)
         jobs = divide_up(outer, block) * divide_up(inner, columns)
         fields = {"threads": threads, "block": (block, 1, 1, 1), "block_outputs": columns}
-        return Schedule(lib.DSP_SOFTMAX, nest, tile, seconds_for(14 * outer * vectors, problem.bytes, jobs, threads), fields)
+        return Schedule(
+            lib.DSP_SOFTMAX, nest, tile, seconds_for(14 * outer * vectors, problem.bytes, jobs, threads), fields
+        )
 
 
 IMPLEMENTATIONS = (Softmax(SoftmaxProblem),)

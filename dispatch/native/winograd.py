@@ -72,7 +72,9 @@ class Winograd(Native[ConvProblem]):
         if problem.precision == "strict":
             return 'precision="strict" allows plain sums only.'
         if (depth := nest.inputs * _folded_taps(nest)) > _MAX_DEPTH[_points(last)]:
-            return f"Its rounding error is too large in sums of {depth} terms; the limit is {_MAX_DEPTH[_points(last)]}."
+            return (
+                f"Its rounding error is too large in sums of {depth} terms; the limit is {_MAX_DEPTH[_points(last)]}."
+            )
         return None
 
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
@@ -106,7 +108,9 @@ class Winograd(Native[ConvProblem]):
         transforming = folded * (staging + per_vector * divide_up(nest.inputs, tile.lanes * tile.group))
         panels, vectors = divide_up(nest.outputs, tile.width), divide_up(nest.outputs, tile.lanes)
         emitting = per_vector * 0.8 * vectors + panels * lines.tile * 70 / strip
-        cycles = tiles * (transforming * min(jobs // groups // tile_jobs, divide_up(threads, groups * tile_jobs)) + emitting)
+        cycles = tiles * (
+            transforming * min(jobs // groups // tile_jobs, divide_up(threads, groups * tile_jobs)) + emitting
+        )
         cycles += tiles / block * planes * (tile.cycles(block, depth, nest.outputs) + 25 * panels)
         cycles = groups * cycles + work.finishing(problem, nest, tile, fused=False) + 300 * jobs
         if nest.out.channel != 1 and (last.dilation > 1 or strip * last.tile < 8):
