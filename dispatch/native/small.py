@@ -17,7 +17,7 @@ class Small(Native[MatmulProblem]):
     def refusal(self, problem: MatmulProblem) -> str | None:
         if refusal := type_refusal(problem):
             return refusal
-        bare = not any(problem.epilogue._replace(residual=problem.epilogue.residual is not None))
+        bare = all(step is None or step is False for step in problem.epilogue)
         if not bare or problem.out.dtype != problem.sum_type or problem.sum_type.itemsize < 4:
             return "It stores bare sums of 32 or 64 bits, with no epilogue."
         nest = nest_of(problem)
