@@ -122,3 +122,21 @@ typedef enum {
 void dsp_prepare(dsp_plan *plan);
 dsp_status dsp_run(const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays, int64_t first_job,
                    int64_t end_job);
+
+/* ---- Products in another library's CBLAS ---- */
+
+typedef struct {
+    int64_t size, a, b, c; /* steps in bytes */
+} dsp_blas_axis;
+
+/* Row-major C = A B at every position of a batch. No size is 0. */
+typedef struct {
+    uintptr_t gemm, gemv, gemm_batch; /* the library's routines for `type`; only MKL has the last */
+    char type;                        /* BLAS's s, d, c or z, or i for MKL's uint8 x int8 */
+    bool wide_integers, a_transposed, b_transposed;
+    int64_t m, n, k, lda, ldb, ldc;
+    int axis_count;
+    dsp_blas_axis axes[64]; /* NumPy's limit */
+} dsp_blas_batch;
+
+void dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c);

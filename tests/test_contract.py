@@ -10,6 +10,6 @@ from contract import GENERATORS, check
 @hypothesis.given(rng=hypothesis.strategies.randoms(use_true_random=False))
 def test_every_implementation_agrees_with_the_oracle(generate, rng):
     case = generate(rng)
-    hypothesis.note(case)
+    hypothesis.note(repr(case))
     for name in check(case):
         hypothesis.event(name)  # shown by --hypothesis-show-statistics

@@ -1,0 +1,100 @@
+"""Finds oneMKL. It picks its own threading layer: forcing one gives wrong sums beside another OpenMP."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from dispatch.bindings.blas import FLOAT_LETTERS, Library, Routines, once, symbol_address
+
+SONAMES = ("libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so")
+PF_FORKNOEXEC = 0x40  # among Linux's process flags
+
+_TRIAL = """
+import ctypes, sys
+size, one = ctypes.c_int64(1), ctypes.c_float(1)
+a, b, c = ((ctypes.c_float * 1)(value) for value in (2, 3, 4))
+ctypes.CDLL(sys.argv[1]).cblas_sgemm_64(101, 111, 111, size, size, size, one, a, size, b, size, one, c, size)
+sys.exit(None if c[0] == 10 else f"it says that 2 x 3 + 4 is {c[0]}")
+"""
+
+
+@functools.cache
+def _is_forked(pid: int) -> bool:
+    try:
+        fields_after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    return bool(int(fields_after_name[6]) & PF_FORKNOEXEC)
+
+
+def usable_threads(threads: int) -> int:
+    """Beside PyTorch MKL runs on GNU OpenMP, which hangs after a fork, even one from before dispatch was imported."""
+    return 1 if _is_forked(os.getpid()) else threads
+
+
+@contextlib.contextmanager
+def _at_most(library: ctypes.CDLL, threads: int) -> Iterator[None]:
+    before = library.MKL_Set_Num_Threads_Local(min(usable_threads(threads), library.MKL_Get_Max_Threads()))
+    try:
+        yield
+    finally:
+        library.MKL_Set_Num_Threads_Local(before)
+
+
+def _installed() -> Iterator[Path]:
+    """In MKLROOT, in the wheel, which the loader does not search, or in a conda environment."""
+    from importlib import metadata
+
+    if root := os.environ.get("MKLROOT"):
+        yield from sorted(Path(root).glob("lib/**/libmkl_rt.so*"))
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        yield from (Path(str(file.locate())) for file in metadata.files("mkl") or () if file.name in SONAMES)
+    yield from sorted(Path(sys.prefix).glob("lib/libmkl_rt.so*"))
+
+
+def _find() -> ctypes.CDLL:
+    if path := next(_installed(), None):
+        try:
+            return ctypes.CDLL(str(path.resolve()))
+        except OSError as error:
+            raise OSError(f"MKL cannot be loaded: {error}.") from None
+    for name in SONAMES:
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(name)
+    raise OSError("MKL is not installed: add the `mkl` extra, or set MKLROOT.")
+
+
+def _try_in_another_process(path: str) -> None:
+    """MKL loads most of itself at the first call, and ends the process if a part is missing."""
+    import subprocess
+
+    if getattr(sys, "frozen", False) or not sys.executable:
+        return
+    command = [sys.executable, "-I", "-S", "-c", _TRIAL, path]
+    trial = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if trial.returncode:
+        said = (trial.stdout + trial.stderr).strip().rpartition("\n")[2] or f"exit status {trial.returncode}"
+        raise OSError(f"MKL is broken: {said.rstrip('.')}.")
+
+
+@once
+def load() -> Library:
+    """Raises OSError, with a sentence that says why it cannot be used."""
+    library = _find()
+    # The _64 names take 64-bit integers under either interface layer.
+    try:
+        routines = {"i": Routines(symbol_address(library, "cblas_gemm_s8u8s32_64"))}
+        for letter in FLOAT_LETTERS:
+            names = (f"cblas_{letter}{name}_64" for name in ("gemm", "gemv", "gemm_batch"))
+            routines[letter] = Routines(*(symbol_address(library, name) for name in names))
+    except AttributeError as error:
+        raise OSError(f"MKL is too old: {error}.") from None
+    _try_in_another_process(library._name)
+    text = ctypes.create_string_buffer(256)
+    library.MKL_Get_Version_String(text, len(text))
+    number = text.value.decode().partition("Version ")[2].replace("-", " ").partition(" ")[0]
+    return Library(f"Intel oneMKL {number}", True, routines, functools.partial(_at_most, library))

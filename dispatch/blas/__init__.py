@@ -1,0 +1,1 @@
+"""What MKL and CBLAS share: strided batches of GEMM, and convolution lowered onto them."""
