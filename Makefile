@@ -1,0 +1,54 @@
+# Each target does its own set-up, in .venv. They need Python 3.11 or later and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+# What `make test` installs. CI adds the `mkl` extra and the `torch` group, whose tests are otherwise skipped.
+TEST_EXTRAS ?= onnx,report
+TEST_GROUPS ?= test
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install
+SOURCES := pyproject.toml setup.py $(shell find csrc -name '*.[ch]')
+# These run once more on each slower kernel table that the processor supports.
+KERNEL_TESTS := tests/test_contract.py tests/test_edge_cases.py
+SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
+
+.PHONY: bench test lint test-gpu peers clean
+
+bench: $(VENV)/built
+	$(BIN)/dispatch bench
+
+test: lint
+	$(BIN)/pytest
+	isas=$$($(BIN)/python -c '$(SLOWER_ISAS)') && for isa in $$isas; do \
+	    echo "DISPATCH_MAX_ISA=$$isa"; DISPATCH_MAX_ISA=$$isa $(BIN)/pytest $(KERNEL_TESTS) || exit; \
+	done
+
+lint: $(VENV)/built-for-tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-gpu:
+	bash tests/gpu/run.sh
+
+# The libraries that benchmarks/ compares with. ncnn would bring a second OpenCV.
+peers: $(VENV)/built
+	$(INSTALL) --group peers
+	$(INSTALL) --no-deps ncnn
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info _dispatch_native*.so
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+	touch $@
+
+$(VENV)/built: $(VENV)/created $(SOURCES)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/built-for-tests: $(VENV)/created $(SOURCES)
+	$(INSTALL) --editable '.[$(TEST_EXTRAS)]' $(TEST_GROUPS:%=--group %)
+	touch $@ $(VENV)/built
