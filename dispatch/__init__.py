@@ -1,12 +1,15 @@
 """Drop-in convolution and matmul for NumPy and CuPy arrays, on the fastest implementation at hand."""
 
+from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
+from dispatch.core import thread_control as _thread_control
+from dispatch.core.calls import Call, scope
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
 from dispatch.core.settings import config, configure
 from dispatch.ops.arrays import prepack
 from dispatch.ops.conv import conv1d, conv2d, conv3d
-from dispatch.ops.explain import Candidate, Explanation, explain
+from dispatch.ops.explain import Candidate, Explanation, explain, tune
 from dispatch.ops.matmul import batch_matmul, dense, matmul
 from dispatch.ops.pool import (
     adaptive_avg_pool1d,
@@ -23,13 +26,18 @@ from dispatch.ops.pool import (
     max_pool3d,
 )
 from dispatch.ops.softmax import softmax
+from dispatch.report.profile import Profile, profile
 
 __version__ = "0.1.0"
 
+_thread_control.register()
+
 __all__ = [
+    "Call",
     "Candidate",
     "Explanation",
     "Prepacked",
+    "Profile",
     "Quant",
     "UnsupportedError",
     "adaptive_avg_pool1d",
@@ -54,5 +62,8 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "prepack",
+    "profile",
+    "scope",
     "softmax",
+    "tune",
 ]

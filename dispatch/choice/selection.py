@@ -1,12 +1,13 @@
-"""The order in which implementations get to run a problem: forced, else lowest estimate."""
+"""The order in which implementations get to run a problem: forced, else stored, else lowest estimate."""
 
 import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from dispatch.choice import table
+from dispatch.choice import store, table
 from dispatch.core import settings
+from dispatch.core.devices import current
 from dispatch.core.errors import Declined, UnsupportedError
 from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
 from dispatch.core.problems import Problem
@@ -27,6 +28,10 @@ class Entry(NamedTuple):
 
     def is_named(self, impl: str) -> bool:
         return impl in (self.implementation.name, self.implementation.family)
+
+    def obstacle(self) -> str | None:
+        """Why it cannot run. This may load its library."""
+        return self.refusal or self.implementation.late_refusal(self.problem)
 
 
 def normal_name(impl: object) -> str | None:
@@ -65,10 +70,37 @@ def _rank(entry: Entry) -> tuple[bool, bool, float]:
     return entry.refusal is not None, last_resort, math.inf if entry.seconds is None else entry.seconds
 
 
+def _is_current(entry: Entry, measured: store.Measured | None) -> bool:
+    if measured is None or entry.obstacle() or measured.version != entry.implementation.version():
+        return False
+    with current(entry.problem.device):
+        return not measured.parameters or measured.parameters in entry.implementation.variants(entry.problem)
+
+
+def _as_stored(entries: list[Entry], record: store.Record) -> list[Entry] | None:
+    """The entries in their measured order. None unless the winner, as it is here, met what would run otherwise."""
+    winner = next((entry for entry in entries if entry.implementation.name == record.winner), None)
+    untuned = next((entry for entry in entries if entry.obstacle() is None), None)
+    if not all(
+        each and _is_current(each, record.candidates.get(each.implementation.name)) for each in (winner, untuned)
+    ):
+        return None
+    timed, others = [], []
+    for entry in entries:
+        measured = record.candidates.get(entry.implementation.name)
+        if entry.refusal is not None or measured is None or measured.seconds is None:
+            others.append(entry)
+        elif entry is winner:
+            first = entry._replace(seconds=measured.seconds, parameters=measured.parameters)
+        else:
+            timed.append(entry._replace(seconds=measured.seconds))
+    return [first, *sorted(timed + others, key=_rank)]
+
+
 class Selection:
     """Every implementation's answer to a problem, best first, and the plans made so far."""
 
-    def __init__(self, problem: Problem, impl: str | None) -> None:
+    def __init__(self, problem: Problem, impl: str | None, *, stored: bool = True) -> None:
         disabled = settings.current().disable
         _check_disabled(disabled, problem.device)
         self.problem, self.impl = problem, impl
@@ -79,15 +111,19 @@ class Selection:
         if impl is not None and not any(entry.is_named(impl) for entry in self.entries):
             names = ", ".join(sorted(entry.implementation.name for entry in self.entries))
             raise UnsupportedError(f"impl={impl!r} does not serve {problem.op} on {problem.device}; there are: {names}")
+        record = store.load(problem) if stored else None
+        if record is not None and (entries := _as_stored(self.entries, record)):
+            self.entries, self.source = entries, "stored" if impl is None else "forced"
         self._plans: dict[str, Plan] = {}
+
+    def eligible(self) -> list[Entry]:
+        return [entry for entry in self.entries if self.impl is None or entry.is_named(self.impl)]
 
     def plans(self, reasons: dict[str, str]) -> Iterator[tuple[str, Plan]]:
         """Names and plans, in the order to try them. Why others were passed over goes into `reasons`."""
-        for entry in self.entries:
-            if self.impl is not None and not entry.is_named(self.impl):
-                continue
+        for entry in self.eligible():
             name = entry.implementation.name
-            if reason := entry.refusal or entry.implementation.absence():
+            if reason := entry.obstacle():
                 reasons[name] = reason
                 continue
             try:

@@ -1,5 +1,6 @@
 """What an implementation is, and what its plans are called with."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Arguments:
     out: Array
     x: Array
     w: Array
-    bias: Array  # contiguous and of the sum's type, or None
+    bias: Array  # contiguous and of the sum's type (the result's if `narrow_bias`), or None
     residual: Array
     clamp: tuple[float, float] | None  # ReLU's too; integers within the sum's type where it acts on integers
     quant: Quant | None
@@ -44,6 +45,14 @@ class Implementation(ABC, Generic[P]):
     def absence(self) -> str | None:
         """Why the library cannot be used. This may load it, so selection asks only those about to run."""
         return None
+
+    def late_refusal(self, problem: P) -> str | None:
+        """A reason that only the loaded library can give. Like `absence`, it is asked only of those about to run."""
+        return self.absence()
+
+    def version(self) -> str:
+        """The library's name and version, with no path. Asked only where it is not absent."""
+        return f"dispatch {importlib.import_module('dispatch').__version__}"
 
     @abstractmethod
     def refusal(self, problem: P) -> str | None:

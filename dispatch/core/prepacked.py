@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Any, TypeVar
 
 from dispatch.core.devices import Array, device_of
@@ -27,12 +27,10 @@ class Forms:
             form = self._forms.setdefault(key, make())
         return form
 
-    def keys(self) -> set[tuple[str, Hashable]]:
-        return set(self._forms.copy())
-
-    def drop(self, keys: set[tuple[str, Hashable]]) -> None:
-        for key in keys:
-            self._forms.pop(key, None)
+    def drop(self, implementations: Container[str]) -> None:
+        for key in self._forms.copy():
+            if key[0] in implementations:
+                self._forms.pop(key, None)
 
 
 class Prepacked:
@@ -42,9 +40,11 @@ class Prepacked:
     __slots__ = ("__weakref__", "_array", "_forms", "_signature")
 
     def __init__(self, array: Array) -> None:
-        self._array = array.astype(native_order(array.dtype), order="C", copy=True)
-        self._forms = Forms()
-        self._signature = (self._array.shape, self._array.dtype, device_of(self._array))
+        self._adopt(array.astype(native_order(array.dtype), order="C", copy=True))
+
+    def _adopt(self, array: Array) -> None:
+        self._array, self._forms = array, Forms()
+        self._signature = (array.shape, array.dtype, device_of(array))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,3 +69,10 @@ class Prepacked:
                 f"reads up to {PICKLE_VERSION}: upgrade it"
             )
         Prepacked.__init__(self, state["array"])
+
+
+def without_copying(array: Array) -> Prepacked:
+    """Stands for prepacked weights in a call that is only described. `array` is C-contiguous, and never read."""
+    weights = Prepacked.__new__(Prepacked)
+    weights._adopt(array)
+    return weights

@@ -1,4 +1,4 @@
-"""explain: what a call would run, and why the others would not."""
+"""explain and tune: what a call would run, and why the others would not."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import Any
 
 from dispatch.choice.selection import Selection
 from dispatch.core import settings
+from dispatch.core.devices import current
+from dispatch.core.errors import Declined
+from dispatch.core.prepacked import Prepacked
 from dispatch.ops.routine import INTERCEPTING, Intercepted
 
 
@@ -60,13 +63,21 @@ def intercept(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Interc
     raise TypeError(f"{function.__name__} is not an operator, so it has no implementations")
 
 
-def explanation(selection: Selection) -> Explanation:
-    reasons: dict[str, str] = {}
-    chosen = next(selection.plans(reasons), None) or selection.first()
+def _explanation(selection: Selection, reasons: dict[str, str]) -> Explanation:
+    device = selection.problem.device
+    with current(device):
+        chosen = next(selection.plans(reasons), None) or selection.first()
+        # A GPU library gives its reasons only when it is asked to plan.
+        for entry in selection.entries if device != "cpu" else ():
+            try:
+                if entry.obstacle() is None:
+                    entry.plan()
+            except Declined as declined:
+                reasons.setdefault(entry.implementation.name, str(declined))
     candidates = []
     for entry in selection.entries:
         name = entry.implementation.name
-        refusal = entry.refusal or entry.implementation.absence() or reasons.get(name)
+        refusal = entry.obstacle() or reasons.get(name)
         candidates.append(Candidate(name, refusal, None if refusal else entry.seconds))
     candidates.sort(key=lambda candidate: candidate.refusal is not None)
     return Explanation(chosen[0], selection.source, selection.problem.macs, tuple(candidates))
@@ -75,4 +86,22 @@ def explanation(selection: Selection) -> Explanation:
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Say which implementation `function(*args, **kwargs)` would use. Nothing runs."""
     call = intercept(function, *args, **kwargs)
-    return explanation(Selection(call.binding.problem, call.impl))
+    return _explanation(Selection(call.binding.problem, call.impl), {})
+
+
+def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Check and time each candidate for `function(*args, **kwargs)`, and store the winner for every later call.
+
+    The candidates run on random arrays like the given ones, which are neither read nor written.
+    """
+    from dispatch.choice.tuning import tune_problem
+
+    call = intercept(function, *args, **kwargs)
+    if call.impl is not None:
+        raise ValueError(f"tune chooses among all implementations, so impl cannot be {call.impl!r}")
+    trials = tune_problem(call.binding.problem)
+    reasons = {trial.name: trial.refusal for trial in trials if trial.refusal is not None}
+    explanation = _explanation(Selection(call.binding.problem, None), reasons)
+    if type(weights := call.values[1]) is Prepacked:
+        weights._forms.drop({trial.name for trial in trials} - {explanation.chosen})
+    return explanation

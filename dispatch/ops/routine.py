@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 from numpy import ndarray
 
 from dispatch.choice.selection import Selection, normal_name
-from dispatch.core import settings
+from dispatch.core import clock, settings
+from dispatch.core.calls import record, recordings
 from dispatch.core.devices import Array, array_module, is_cupy
 from dispatch.core.dtypes import native_order
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments
+from dispatch.core.notation import problem_line
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import as_array, check_numeric, common_device, element_strides, is_addressable, signature
@@ -35,6 +39,16 @@ class Intercepted(BaseException):
 
     def __init__(self, binding: Binding, impl: str | None, values: tuple[Any, ...]) -> None:
         self.binding, self.impl, self.values = binding, impl, values
+
+
+def is_watched() -> bool:
+    """Whether a profile or `intercept` wants to see even the calls that NumPy would serve faster."""
+    return bool(recordings) or _overrides() >= INTERCEPTING
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _log_once(line: str) -> None:
+    print(f"{line}\n", end="", file=sys.stderr)  # in one piece, as threads may log at once
 
 
 def _check_out(out: Any, binding: Binding, x: Array) -> bool:
@@ -80,21 +94,30 @@ class Routine:
     def __init__(self, binding: Binding, impl: str | None) -> None:
         self.binding = binding
         self.allocate = binding.result.allocator(binding.problem.device)
-        self.selection = Selection(binding.problem, impl)
+        self.selection, now = Selection(binding.problem, impl), settings.current()
+        if now.autotune and self.selection.source == "estimated":
+            from dispatch.choice.tuning import autotuned
+
+            self.selection = autotuned(self.selection)
         self.name, self.plan = self.selection.first()
+        if now.verbose:
+            _log_once(f"{problem_line(binding.problem)}  # {self.name} ({self.selection.source})")
 
     def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
+        start = clock.mark(self.binding.problem.device) if recordings else None
         result = self.allocate() if out is None else self._target(out, x, w, bias, residual)
         arguments = plan_arguments(self.binding, result, x, w, bias, residual, quant)
         try:
             self.plan(arguments)
+            name = self.name
         except Declined as declined:
-            self.selection.run_after(self.name, declined, arguments)
-        if out is None:
-            return result
-        if result is not out:
+            name = self.selection.run_after(self.name, declined, arguments)
+        if out is not None and result is not out:
             out[...] = result
-        return out
+            result = out
+        if start is not None:
+            record(self.binding.problem, name, start)
+        return result
 
     def _target(self, out: Array, x: Array, *others: Any) -> Array:
         overlap = array_module(self.binding.problem.device).may_share_memory

@@ -1,0 +1,154 @@
+"""Random values for a problem, and the answer that they should give. Tuning never touches a caller's arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dispatch.choice import table
+from dispatch.core.devices import Array, array_module
+from dispatch.core.dtypes import FLOAT32, FLOAT64, DType, is_bfloat16, is_float, is_integer
+from dispatch.core.implementation import Arguments
+from dispatch.core.problems import Operand, Problem, ProductProblem
+from dispatch.core.quant import Quant
+
+_INTEGER_SPREAD = 50  # about that of quantized weights; the ends of an 8-bit range occur too
+
+
+def _span(operand: Operand) -> tuple[int, int]:
+    """Elements from the lowest address to the first element, and to just past the highest."""
+    reaches = [stride * (size - 1) for size, stride in zip(operand.shape, operand.strides, strict=True)]
+    return -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
+
+
+def working_bytes(problem: Problem) -> int:
+    """About the memory that checking and timing take, the double-precision answer included."""
+    operands = [problem.x, problem.out, *([problem.w] if isinstance(problem, ProductProblem) else [])]
+    wide = 16 if problem.sum_type.kind == "c" else 8
+    return sum(_span(each)[1] * each.dtype.itemsize + 3 * wide * each.size for each in operands)
+
+
+def _is_inexact(dtype: DType) -> bool:
+    return is_float(dtype) or dtype.kind == "c"
+
+
+def _middle(dtype: DType) -> int:
+    return 128 if dtype.kind == "u" else 0
+
+
+def _random(random: np.random.Generator, count: int, dtype: DType, spread: float) -> Array:
+    values: NDArray[Any] = random.standard_normal(count, np.float32)
+    if dtype.kind == "b":
+        return values > 0
+    if is_integer(dtype):
+        return (np.clip(values * _INTEGER_SPREAD, -128, 127).round() + _middle(dtype)).astype(dtype)
+    if dtype.kind == "c":
+        values = values + 1j * random.standard_normal(count, np.float32)
+    # Scaling in the operand's own type fills all its bits, so a sum in a narrower type shows as an error.
+    return (values.astype(dtype) * dtype.type(0.9 * spread)).astype(dtype, copy=False)
+
+
+def _placed(memory: NDArray[Any], operand: Operand, device: str) -> Array:
+    """`memory` on the device, seen with the operand's shape and strides."""
+    start, strides = _span(operand)[0], tuple(stride * operand.dtype.itemsize for stride in operand.strides)
+    if device == "cpu":
+        return np.ndarray(operand.shape, operand.dtype, memory, start * operand.dtype.itemsize, strides)
+    cupy = array_module(device)
+    return cupy.ndarray(operand.shape, operand.dtype, cupy.asarray(memory)[start:].data, strides)
+
+
+def _on_host(array: Array) -> NDArray[Any]:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def _quant(problem: ProductProblem) -> Quant:
+    points: dict[str, Any] = {"x_zero_point": _middle(problem.x.dtype) + 3, "w_zero_point": _middle(problem.w.dtype)}
+    if not problem.epilogue.scaled:
+        return Quant(**points)
+    # These leave the results about as spread out as the operands.
+    scale = np.linspace(0.5, 1, problem.out.shape[problem.channel_axis]) / (_INTEGER_SPREAD * problem.depth**0.5)
+    return Quant(**points, scale=scale, out_zero_point=_middle(problem.out.dtype), residual_scale=0.5)
+
+
+def sample_arguments(problem: Problem) -> Arguments:
+    """Seeded values for a problem that is not empty. Float results are of about unit size."""
+    random = np.random.default_rng(0)
+
+    def array(operand: Operand, spread: float = 1) -> Array:
+        return _placed(_random(random, _span(operand)[1], operand.dtype, spread), operand, problem.device)
+
+    arguments = Arguments(_blank(problem.out, problem.device), array(problem.x), None, None, None, None, None, None)
+    if isinstance(problem, ProductProblem):
+        epilogue = problem.epilogue
+        arguments.w = array(problem.w, problem.depth**-0.5)
+        if epilogue.bias:
+            bias_type = problem.out.dtype if epilogue.narrow_bias else problem.sum_type
+            arguments.bias = array(Operand((problem.out.shape[problem.channel_axis],), (1,), bias_type))
+        if epilogue.residual is not None:
+            arguments.residual = array(problem.out._replace(dtype=epilogue.residual))
+        if epilogue.quant:
+            arguments.quant = _quant(problem)
+        if epilogue.activation in ("relu", "clamp"):
+            whole = is_integer(problem.sum_type) and not epilogue.scaled
+            limits = {"relu": np.iinfo(problem.sum_type).max, "clamp": 100} if whole else {"relu": math.inf, "clamp": 6}
+            arguments.clamp = (0, limits[epilogue.activation])
+    return arguments
+
+
+def _blank(operand: Operand, device: str) -> Array:
+    return _placed(np.zeros(_span(operand)[1], operand.dtype), operand, device)
+
+
+def spoil(out: Array) -> None:
+    """Fill a result with values that show if a plan leaves them there."""
+    out[...] = math.nan if _is_inexact(out.dtype) else 85
+
+
+def _epsilon(dtype: DType) -> float:
+    return 2.0**-7 if is_bfloat16(dtype) else float(np.finfo(dtype).eps)
+
+
+def _widened(array: Array) -> Array:
+    return array.astype(np.promote_types(array.dtype, FLOAT64)) if array is not None else None
+
+
+class Answer:
+    """What a result should be: the reference's, in double precision where the sums are rounded."""
+
+    def __init__(self, problem: Problem, arguments: Arguments) -> None:
+        self._rounded = _is_inexact(problem.sum_type) and _is_inexact(problem.out.dtype)
+        if self._rounded:
+            wide = np.promote_types(problem.sum_type, FLOAT64)
+            problem = dataclasses.replace(problem, sum_type=wide, out=problem.out._replace(dtype=wide))
+            arguments = dataclasses.replace(arguments, x=_widened(arguments.x), w=_widened(arguments.w))
+        out = _blank(problem.out, problem.device)
+        table.implementations(problem)[-1].plan(problem, {})(dataclasses.replace(arguments, out=out))
+        self._values = _on_host(out)
+        self._wide = np.promote_types(self._values.dtype, FLOAT64)
+        # A result of a few sums may be small by chance, though its terms are not.
+        least = 1.0 if problem.macs else 1e-300
+        self._largest = max(float(np.abs(self._values.astype(self._wide, copy=False)).max()), least)
+
+    def error(self, out: Array) -> float:
+        """The largest difference, relative to the largest output."""
+        result = _on_host(out)
+        with np.errstate(all="ignore"):
+            if not self._rounded and np.array_equal(result, self._values):
+                return 0.0
+            difference = np.abs(result.astype(self._wide) - self._values)
+            if not np.isfinite(difference.max()):  # a narrow result may overflow, rightly
+                difference[result == self._values.astype(result.dtype)] = 0
+        error = float(np.nan_to_num(difference.max() / self._largest, nan=1.0, posinf=1.0))
+        return error if self._rounded else max(error, _epsilon(FLOAT64))
+
+    def tolerance(self, problem: Problem) -> float:
+        if not self._rounded:
+            return 0.0
+        terms = problem.macs / problem.out.size if problem.macs else problem.x.size / problem.out.size
+        summing = _epsilon(problem.sum_type) * max(1000, 4 * math.sqrt(terms))
+        tf32 = 1e-2 if problem.precision == "fast" and _epsilon(problem.sum_type) == _epsilon(FLOAT32) else 0
+        return max(summing, tf32, 2 * _epsilon(problem.out.dtype))

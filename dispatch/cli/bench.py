@@ -1,0 +1,140 @@
+"""dispatch bench: every candidate of every layer, checked and timed."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from dispatch.choice import store, tuning
+from dispatch.choice.selection import Selection
+from dispatch.choice.timing import Trial, check_size, measure
+from dispatch.cli.lines import Request
+from dispatch.cli.workload import Layer, Workload
+from dispatch.core.devices import array_module, gpu_absence
+from dispatch.core.machine import hardware_of
+from dispatch.report.limits import peak
+from dispatch.report.model import Report, Row, Timed
+
+TOUR = """
+conv2d 1x56x56x64 3x3x64x64 --padding 1 --layout NHWC --kernel-layout HWIO --bias --activation relu --prepack # 3x3 layer
+conv2d 1x64x56x56 64x64x3x3 --padding 1 # plain call
+conv2d 1x3x224x224 64x3x7x7 --stride 2 --padding 3 --prepack # first layer
+conv2d 1x56x56x144 3x3x1x144 --groups 144 --padding 1 --layout NHWC --kernel-layout HWIO --prepack # depthwise
+conv2d 1x28x28x128 3x3x128x128 --padding 1 --layout NHWC --kernel-layout HWIO --quant --dtype uint8,int8,uint8 --prepack # int8 layer
+matmul 1024x1024 1024x1024 # large square
+matmul 12x128x64 12x64x128 # attention
+matmul 20000x4x4 20000x4x4 # tiny stack
+dense 4x1024 4096x1024 --bias --prepack # few rows
+batch_matmul 8x128x64 1x256x64 --transpose-b --dtype uint8,int8 --prepack # int8 product
+"""  # noqa: E501
+
+
+class Outcome(NamedTuple):
+    report: Report
+    interrupted: bool
+    failure: Exception | None  # what kept a winner from being saved
+
+
+def _merged(layers: list[Layer]) -> list[Layer]:
+    """One layer for each problem, weighted by its repeats."""
+    alike: dict[Request | tuple[str, int], list[Layer]] = {}
+    for layer in layers:
+        alike.setdefault(layer.request or (layer.row.problem, layer.row.macs), []).append(layer)
+    return [
+        dataclasses.replace(first, row=dataclasses.replace(first.row, count=1 + len(others)))
+        for first, *others in alike.values()
+    ]
+
+
+def _check(request: Request, save: bool) -> None:
+    device = request.problem.device
+    if device != "cpu":
+        if absence := gpu_absence():
+            raise ValueError(f"--device {device}: {absence}")
+        if int(device.partition(":")[2]) >= (count := array_module(device).cuda.runtime.getDeviceCount()):
+            raise ValueError(f"--device {device}: the last GPU is cuda:{count - 1}")
+    if save and request.impl is not None:
+        raise ValueError("--save chooses among all implementations, so it cannot go with --impl")
+    selection = Selection(*request, stored=False)
+    check_size(selection)
+    if all(entry.obstacle() for entry in selection.eligible()):
+        selection.first()  # raises, with every reason
+
+
+def _timed(trial: Trial) -> Timed:
+    seconds = trial.seconds if trial.times else None
+    spread = trial.spread if len(trial.times) > 1 else None
+    return Timed(trial.name, trial.refusal, seconds, spread, trial.error, trial.wrong)
+
+
+def _row(row: Row, request: Request, trials: list[Trial]) -> Row:
+    selection = Selection(*request)
+    declined = {
+        trial.name for trial in trials if trial.entry.obstacle() is None and not trial.times and not trial.wrong
+    }
+    names = [entry.implementation.name for entry in selection.eligible() if entry.obstacle() is None]
+    chosen = next(trial for name in sorted(names, key=declined.__contains__) for trial in trials if trial.name == name)
+    ranked = sorted(map(_timed, trials), key=lambda each: (each.seconds or math.inf, not each.wrong))
+    return dataclasses.replace(
+        row,
+        chosen=chosen.name,
+        source=selection.source,
+        seconds=_timed(chosen).seconds,
+        peak=peak(request.problem),
+        candidates=tuple(ranked),
+    )
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Progress]:
+    """It is redrawn only between problems: a thread that animated it would disturb the timing."""
+    console = Console(stderr=True)
+    columns = ("Measuring", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
+        bar.add_task("", total=total)
+        yield bar
+
+
+def bench(workload: Workload, save: bool) -> Outcome:
+    layers = _merged(workload.layers)
+    for layer in layers:
+        try:
+            if layer.request is not None:
+                _check(layer.request, save)
+        except ValueError as error:
+            raise ValueError(f"{layer.place}{error}") from None
+    rows: list[Row] = []
+    saved, interrupted, failure = 0, False, None
+    try:
+        with _progress(len(layers)) as bar:
+            for done, layer in enumerate(layers):
+                bar.update(bar.task_ids[0], completed=done, refresh=True)
+                if bar.disable and len(layers) > 1:
+                    bar.console.out(f"[{done + 1}/{len(layers)}] {layer.row.problem}", highlight=False)
+                if layer.request is None:
+                    rows.append(dataclasses.replace(layer.row, skipped="no operator of dispatch runs it"))
+                    continue
+                trials, record = (
+                    tuning.search(layer.request.problem) if save else (measure(Selection(*layer.request)), None)
+                )
+                try:
+                    if record is not None:
+                        store.save(record)
+                        saved += 1
+                except OSError as error:
+                    failure = OSError(f"cannot save in {store.folder()}: {error.strerror or error}")
+                rows.append(_row(layer.row, layer.request, trials))
+    except KeyboardInterrupt:
+        interrupted = True
+    notes = workload.notes + [f"Interrupted after {len(rows)} of {len(layers)} problems."] * interrupted
+    notes += [f"Saved the winners of {saved} of {len(layers)} problems."] * save
+    hardware = hardware_of(layer.request.problem for layer in layers if layer.request is not None)
+    return Outcome(Report("bench", workload.title, rows, hardware, workload.uncounted, notes), interrupted, failure)

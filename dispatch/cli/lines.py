@@ -1,0 +1,149 @@
+"""From a problem line to its problem, by describing the call on arrays that have no memory behind them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import dispatch
+from dispatch.cli.words import Words, spelled, split, suggestion
+from dispatch.core.devices import Array
+from dispatch.core.dtypes import FLOAT32, INT32, DType
+from dispatch.core.notation import list_text, may_have_narrow_bias, shape_text
+from dispatch.core.prepacked import without_copying
+from dispatch.core.problems import Problem, ProductProblem, Shape, dense_strides
+from dispatch.ops.explain import intercept
+from dispatch.ops.routine import Intercepted
+
+_RANKED = ("conv", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
+_PRODUCTS = ("conv1d", "conv2d", "conv3d", "matmul", "batch_matmul", "dense")
+_FILTERS = tuple(
+    f"{module}{name}{suffix}"
+    for module, suffixes in (("", [""]), ("signal.", ["", "2d"]), ("ndimage.", ["", "1d"]))
+    for name in ("convolve", "correlate")
+    for suffix in suffixes
+)
+OPERATORS = (*(f"{name}{rank}d" for name in _RANKED for rank in (1, 2, 3)), *_PRODUCTS[3:], "softmax", *_FILTERS)
+SETTINGS = ("device", "threads", "precision")
+
+
+class Request(NamedTuple):
+    problem: Problem
+    impl: str | None
+
+
+def _axes(name: str, order: str | Shape, letters: str, ndim: int) -> Shape:
+    """A memory order as axes, slowest first. `letters` name the axes, where they have names."""
+    named = {"c": range(ndim), "f": range(ndim)[::-1]}
+    axes = tuple(named.get(order) or map(letters.find, order)) if isinstance(order, str) else order
+    if sorted(axes) != list(range(ndim)):
+        given = order if isinstance(order, str) else list_text(order)
+        raise ValueError(f"--{name}-order must be C, F or the axes 0 to {ndim - 1}, slowest first, not {given}")
+    return axes
+
+
+def _phantom(shape: Shape, strides: Shape, dtype: DType) -> Array:
+    reach = sum(abs(stride) * size for size, stride in zip(shape, strides, strict=True))
+    if max(reach, math.prod(filter(None, shape))) * dtype.itemsize >= 2**63:
+        raise ValueError(f"an array of shape {shape_text(shape)} is too large to address")
+    return np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, [stride * dtype.itemsize for stride in strides])
+
+
+def _operand(name: str, shape: Shape, dtype: DType, options: dict[str, Any], letters: str) -> Array:
+    order, strides = options.pop(f"{name}_order", None), options.pop(f"{name}_strides", None)
+    if strides is None:
+        strides = dense_strides(shape, None if order is None else _axes(name, order, letters, len(shape)))
+    elif order is not None:
+        raise ValueError(f"give --{name}-order or --{name}-strides, not both")
+    elif len(strides) != len(shape):
+        raise ValueError(f"--{name}-strides has {len(strides)} values, but {shape_text(shape)} has {len(shape)} axes")
+    return _phantom(shape, strides, dtype)
+
+
+def _operands(words: Words, types: list[DType], options: dict[str, Any]) -> list[Array]:
+    spatial = "dhw"[2 - len(words.shapes[0]) :]
+    x = _operand("x", words.shapes[0], types[0], options, options.get("layout", f"nc{spatial}"))
+    if len(words.shapes) == 1:
+        return [x]
+    w_type = types[min(len(types) - 1, 1)]
+    if not (words.op in _PRODUCTS and options.pop("prepack", False)):
+        return [x, _operand("w", words.shapes[1], w_type, options, options.get("kernel_layout", f"oi{spatial}"))]
+    if "w_order" in options or "w_strides" in options:
+        raise ValueError("--prepack copies the weights in C order, so --w-order and --w-strides have no meaning")
+    return [x, without_copying(_operand("w", words.shapes[1], w_type, options, ""))]
+
+
+@functools.cache
+def _function(op: str) -> tuple[Callable[..., Any], Mapping[str, inspect.Parameter]]:
+    function = operator.attrgetter(op)(dispatch)
+    return function, inspect.signature(function).parameters
+
+
+def _check_words(words: Words) -> None:
+    if words.op not in OPERATORS:
+        hint = suggestion(words.op, OPERATORS) or "; `dispatch bench --help` lists them"
+        raise ValueError(f"there is no operator {words.op!r}{hint}")
+    shapes, types = (2, 3) if words.op in _PRODUCTS or words.op in _FILTERS else (1, 1)
+    if len(words.shapes) != shapes:
+        raise ValueError(f"{words.op} takes {'two shapes' if shapes == 2 else 'one shape'}, not {len(words.shapes)}")
+    types -= words.op in _FILTERS and not words.op.startswith("ndimage.")
+    if len(given := words.options.get("dtype", ())) > types:
+        raise ValueError(f"--dtype lists at most {types} for {words.op}, not {list_text(given)}")
+
+
+def _describe(words: Words, options: dict[str, Any]) -> Intercepted:
+    function, parameters = _function(words.op)
+    types = options.pop("dtype", [FLOAT32])
+    operands = _operands(words, types, options)
+    residual_type = options.pop("residual_dtype", None) if options.get("residual") else None
+    if "residual_dtype" in options:
+        raise ValueError("--residual-dtype needs --residual")
+    for name in options.keys() - parameters.keys():
+        raise ValueError(f"{words.op} has no option {spelled(name)}")
+    for name in {"kernel_size", "output_size"} & parameters.keys() - options.keys():
+        raise ValueError(f"{words.op} needs {spelled(name)}")
+    bias, residual, quant = (options.pop(name, False) for name in ("bias", "residual", "quant"))
+    if len(types) == 3:
+        options["output" if words.op in _FILTERS else "dtype"] = types[2]
+    if quant:  # the result's type tells whether there is a scale
+        options["quant"] = dispatch.Quant(scale=None if options.get("dtype", INT32) == INT32 else 1.0)
+    call = intercept(function, *operands, **options)
+    if not (bias or residual):
+        return call
+    problem, result = call.binding.problem, call.binding.result
+    assert isinstance(problem, ProductProblem)
+    if bias:
+        options["bias"] = _phantom((problem.out.shape[problem.channel_axis],), (1,), problem.sum_type)
+    if residual:
+        options["residual"] = _phantom(result.shape, result.strides, residual_type or result.dtype)
+    return intercept(function, *operands, **options)
+
+
+def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
+    _check_words(words)
+    options = {**defaults, **words.options}
+    device, threads, precision = (options.pop(name, None) for name in SETTINGS)
+    wide_bias = options.pop("wide_bias", False)
+    try:
+        with dispatch.config(threads=threads, precision=precision):
+            call = _describe(words, options)
+    except (TypeError, OverflowError) as error:
+        raise ValueError(str(error)) from None
+    problem = dataclasses.replace(call.binding.problem, device=device or "cpu")
+    if isinstance(problem, ProductProblem) and problem.epilogue.bias and may_have_narrow_bias(problem):
+        problem = dataclasses.replace(problem, epilogue=problem.epilogue._replace(narrow_bias=not wide_bias))
+    elif wide_bias:
+        raise ValueError("--wide-bias needs --bias, a GPU and a 16-bit float result")
+    return Request(problem, call.impl)
+
+
+def read_line(line: str, defaults: Mapping[str, Any] | None = None) -> Request:
+    """Raises `ValueError`, with the cause, for anything that is not a valid call. `defaults` are of `SETTINGS`."""
+    return read_words(split(line), defaults or {})

@@ -1,0 +1,186 @@
+"""The command's arguments, output and exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.console import Console
+
+import dispatch
+from dispatch.cli import bench, cache, info, words, workload
+from dispatch.cli.lines import OPERATORS, SETTINGS, read_line
+from dispatch.cli.workload import Workload
+from dispatch.core import settings
+from dispatch.report import formats, terminal
+from dispatch.report.columns import printable
+from dispatch.report.model import Report
+
+WRONG_ANSWER, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+_INPUTS = """\
+INPUT is a problem line, a file with one such line for each layer, or a model:
+  dispatch {0} conv2d 1x64x56x56 64x64x3x3 --padding 1
+  dispatch {0} batch_matmul 8x128x64 1x256x64 --transpose-b --dtype uint8,int8
+  dispatch {0} layers.txt --threads 1
+  dispatch {0} model.onnx --shape input=1x3x224x224 --output report.html
+
+{1}
+
+{2}"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see `{self.prog} --help`)")
+
+
+def _add_reporting_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    options = ", ".join(sorted(map(words.spelled, [*words.FLAGS, *words.READERS])))
+    lists = (f"Operators: {', '.join(OPERATORS)}", f"A line's options, named as in Python: {options}")
+    command: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=summary,
+        usage=f"dispatch {name} {'[INPUT]' if name == 'bench' else 'INPUT'} [options]",
+        epilog=_INPUTS.format(name, *(textwrap.fill(each, 79, break_on_hyphens=False) for each in lists)),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_argument("--format", type=str.lower, choices=formats.FORMATS, help="default: as FILE ends, else table")
+    command.add_argument("--output", type=Path, metavar="FILE", help="write the report to FILE")
+    command.add_argument("--shape", action="append", default=[], metavar="NAME=SHAPE", help="set a model's input")
+    return command
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="dispatch", description="Count, time and tune convolutions and matrix products.")
+    parser.add_argument("--version", action="version", version=f"dispatch {dispatch.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    command: argparse.ArgumentParser = commands.add_parser("info", help="show the CPU, the kernels and the libraries")
+    command.add_argument("--format", type=str.lower, choices=("table", "json"))
+    command = _add_reporting_command(commands, "bench", "check and time every candidate; with no INPUT, a short tour")
+    command.add_argument("--save", action="store_true", help="try block sizes too, and store each winner")
+    _add_reporting_command(commands, "flops", "count MACs, FLOPs, parameters and bytes, without running anything")
+    commands.add_parser("cache", help="show or clear the tuning store").add_argument(
+        "action", choices=("show", "clear")
+    )
+    return parser
+
+
+def _model(path: Path, shapes: list[str], defaults: dict[str, Any]) -> Workload:
+    try:
+        reader = importlib.import_module("dispatch.cli.onnx_layers")
+    except ModuleNotFoundError as error:
+        raise ValueError(f"reading {path} needs {error.name}: install the `onnx` extra") from None
+    model: Workload = reader.from_model(path, shapes, defaults)
+    return model
+
+
+def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
+    source = given[0] if given and not given[0].startswith("--") else None
+    is_model = source is not None and source.lower().endswith(".onnx")
+    if arguments.shape and not is_model:
+        raise ValueError("--shape sets an input of an ONNX model, so it needs a file that ends in .onnx")
+    if source is not None and not is_model and not (os.path.exists(source) and not os.path.isdir(source)):
+        op = (words.tidy(source).split() or [""])[0].replace("-", "_")
+        if op in OPERATORS or (" " in source and "." not in source) or any(each[:1].isdigit() for each in given[1:2]):
+            layer = workload.layer(op, read_line(" ".join(given)))
+            return Workload(layer.row.problem, [layer])
+    rest = words.split(" ".join(["-", *given[source is not None :]]))
+    if rest.shapes or rest.options.keys() - SETTINGS:
+        raise ValueError("a file or the tour takes only --device, --threads and --precision of a problem's options")
+    with dispatch.config(threads=rest.options.get("threads"), precision=rest.options.get("precision")):
+        pass  # a wrong value is the command's mistake, not the first line's
+    if source is not None:
+        return (
+            _model(Path(source), arguments.shape, rest.options)
+            if is_model
+            else workload.from_file(Path(source), rest.options)
+        )
+    if arguments.command == "flops":
+        raise ValueError("flops needs a problem line, a workload file or an ONNX model (see `dispatch flops --help`)")
+    return workload.from_lines("A tour", bench.TOUR.splitlines(), rest.options)
+
+
+def _check_output(output: Path, given: list[str]) -> None:
+    """Fail before a long run, and never overwrite the input."""
+    if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise ValueError(f"cannot write {output}: it is a folder, or read-only, or in a folder that does not exist")
+    if given and output.is_file() and os.path.isfile(given[0]) and output.samefile(given[0]):
+        raise ValueError(f"--output {output} would overwrite the input")
+
+
+def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
+    output = arguments.output
+    name = arguments.format or ("table" if output is None else formats.format_of(output))
+    write = formats.writer(name)
+    if output is not None:
+        _check_output(output, given)
+    work = _workload(arguments, given)
+    if arguments.command == "flops":
+        rows = [layer.row for layer in work.layers]
+        outcome = bench.Outcome(Report("flops", work.title, rows, None, work.uncounted, work.notes), False, None)
+    else:
+        outcome = bench.bench(work, arguments.save)
+    if output is not None:
+        output.write_text(write(outcome.report), "utf-8")
+    else:
+        sys.stdout.write(terminal.render(outcome.report, Console()) if name == "table" else write(outcome.report))
+    wrong = [(row, each) for row in outcome.report.rows for each in row.candidates if each.wrong]
+    for row, each in wrong:
+        _complain(f"{each.name}, on {row.problem}: {each.refusal}")
+    if outcome.failure is not None:
+        _complain(str(outcome.failure))
+    return WRONG_ANSWER if wrong else INTERRUPTED if outcome.interrupted else MISTAKE if outcome.failure else 0
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    parser = _parser()
+    arguments, given = parser.parse_known_args(argv)
+    settings.current()  # a wrong environment variable is reported as such, before any line is blamed
+    if arguments.command in ("bench", "flops"):
+        return _count_or_bench(arguments, given)
+    if given:
+        parser.error(f"unrecognized arguments: {' '.join(given)}")
+    if arguments.command == "cache":
+        for line in cache.show() if arguments.action == "show" else cache.clear():
+            print(printable(line))
+    elif arguments.command is None:
+        parser.print_help()
+    elif arguments.format == "json":
+        print(json.dumps(info.facts(), indent=1))
+    else:
+        Console().print(info.as_table(info.facts()))
+    return 0
+
+
+def _complain(message: str) -> None:
+    print(f"dispatch: {printable(message)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _run(argv)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        _complain(f"out of memory. {error}")
+    except (ValueError, ModuleNotFoundError) as error:
+        _complain(str(error))
+    else:
+        return status
+    return MISTAKE

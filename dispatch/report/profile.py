@@ -1,0 +1,82 @@
+"""profile: the calls that a block of code makes, with their counts and times."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dispatch.core.calls import Call, recordings
+
+if TYPE_CHECKING:
+    from dispatch.core.problems import Problem
+    from dispatch.report.model import Report
+
+
+class Profile:
+    """`calls` in the order that they ended, and their `macs` and `flops`. It prints as a table."""
+
+    __module__ = "dispatch"
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+
+    @property
+    def macs(self) -> int:
+        return sum(call.macs for call in self.calls)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.macs
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a report in the format that the name ends in: .html, .json, .csv or .txt."""
+        from pathlib import Path
+
+        from dispatch.report.formats import format_of, writer
+
+        Path(path).write_text(writer(format_of(Path(path)))(self._report()), "utf-8")
+
+    def __str__(self) -> str:
+        from dispatch.report.terminal import render
+
+        return render(self._report()).rstrip()
+
+    def __repr__(self) -> str:
+        return f"<Profile of {len(self.calls)} calls and {self.macs:,} MACs>"
+
+    def _report(self) -> Report:
+        from dispatch.core.machine import hardware_of
+        from dispatch.core.notation import problem_line
+        from dispatch.report.limits import peak
+        from dispatch.report.model import Report, Row
+
+        alike: dict[tuple[str, Problem, str], list[float]] = {}
+        for call in self.calls.copy():
+            alike.setdefault((call.scope, call._problem, call.impl), []).append(call.seconds)
+        rows = [
+            Row(
+                scope or problem.op,
+                problem_line(problem, short=True),
+                problem.macs,
+                problem.bytes,
+                count=len(times),
+                chosen=impl,
+                seconds=sum(times) / len(times),
+                peak=peak(problem),
+            )
+            for (scope, problem, impl), times in alike.items()
+        ]
+        return Report("profile", "Profile", rows, hardware_of(problem for _, problem, _ in alike))
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the calls that any thread makes during a `with` block."""
+    recording = Profile()
+    recordings[id(recording)] = recording.calls
+    try:
+        yield recording
+    finally:
+        del recordings[id(recording)]
