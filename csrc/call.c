@@ -2,9 +2,10 @@
 #include "driver.h"
 
 static const dsp_driver *const drivers[] = {
-    [DSP_DIRECT] = &dsp_direct_driver,     [DSP_DEPTHWISE] = &dsp_direct_driver, [DSP_WINOGRAD] = &dsp_winograd_driver,
-    [DSP_PLANAR] = &dsp_planar_driver,     [DSP_SMALL] = &dsp_small_driver,      [DSP_POOL] = &dsp_pool_driver,
-    [DSP_FEW_ROWS] = &dsp_few_rows_driver, [DSP_SOFTMAX] = &dsp_softmax_driver,
+    [DSP_DIRECT] = &dsp_direct_driver,     [DSP_DEPTHWISE] = &dsp_depthwise_driver,
+    [DSP_WINOGRAD] = &dsp_winograd_driver, [DSP_PLANAR] = &dsp_planar_driver,
+    [DSP_FEW_ROWS] = &dsp_few_rows_driver, [DSP_SMALL] = &dsp_small_driver,
+    [DSP_POOL] = &dsp_pool_driver,         [DSP_SOFTMAX] = &dsp_softmax_driver,
 };
 
 const dsp_tile_shape *dsp_shape(const dsp_kernels *kernels, dsp_math math) {

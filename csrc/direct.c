@@ -1,8 +1,10 @@
-/* Direct convolution, and with it every large matrix product and channels-last depthwise convolution.
+/* Direct convolution, and with it every large matrix product.
  *
  * A job is a box of output pixels by a block of output channels. It sweeps those channels a few panels at a time,
  * once per chunk of input channels. No im2col matrix exists: tiles read each window through run offsets. */
 #include "direct.h"
+
+enum { SUMS_BYTES = 12 * 1024 };
 
 static int64_t box_pixels(const int64_t count[4]) { return count[0] * count[1] * count[2] * count[3]; }
 static int64_t extent_of(const dsp_plan *plan, int i) { return i ? plan->axis[i - 1].outputs : plan->images; }
@@ -24,6 +26,7 @@ static void prepare(dsp_plan *plan) {
     state->partial_at = reserve(plan, state->chunks > 1 || multiplies_bytes(plan) ? pixels * state->partial_stride : 0);
     state->offsets_at = reserve(plan, multiplies_bytes(plan) ? dsp_offsets_bytes(plan) : 0);
     state->panels_at = reserve(plan, plan->shared_panels ? 0 : plan->sweep_outputs * column_bytes);
+    state->sums_at = reserve(plan, greater(SUMS_BYTES, shape_of(plan)->rows * state->partial_stride));
     state->gather_at = reserve(plan, dsp_gather_bytes(plan));
     state->emit_at = reserve(plan, plan->out.channel == 1 ? 0 : emit_bytes(pixels, plan->sweep_outputs));
 
@@ -76,19 +79,36 @@ static direct_job locate_job(const dsp_call *call, int64_t index) {
     return job;
 }
 
+/* An epilogue that the tile cannot do in its registers is cheaper on a block of rows than tile by tile. */
+static void multiply_then_finish(const dsp_call *call, char *sums, dsp_product product) {
+    const dsp_tile_shape *shape = &call->kernels->shape;
+    dsp_store store = product.store;
+    int64_t stride = round_up(product.columns, shape->lanes) * size_of(shape->sum_type), left = product.row_count;
+    int64_t most = greater(1, SUMS_BYTES / stride / shape->rows) * shape->rows;
+    product.store = (dsp_store){.out = sums, .out_stride = stride, .partial = store.partial,
+                                .partial_stride = store.partial_stride};
+    for (store.partial = NULL; left; left -= product.row_count) {
+        int64_t rows = product.row_count = left <= most ? left : left < most + shape->rows ? left / 2 : most;
+        call->kernels->multiply(&product);
+        call->kernels->sums->finish(&store, sums, stride, rows, product.columns);
+        product.rows += rows, store.out += rows * store.out_stride;
+        if (store.residual) store.residual += rows * store.residual_stride;
+        if (product.store.partial) product.store.partial += rows * product.store.partial_stride;
+    }
+}
+
 static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *job, dsp_product product, int64_t chunk,
                   int64_t column) {
     const dsp_plan *plan = call->plan;
     const direct_state *state = state_of(plan);
-    bool depthwise = plan->algorithm == DSP_DEPTHWISE, last = chunk == state->chunks - 1;
+    bool last = chunk == state->chunks - 1;
     int64_t input = chunk * plan->block_inputs, inputs = lesser(plan->block_inputs, plan->inputs - input);
     char *scratch = worker->scratch;
     product.columns = lesser(plan->sweep_outputs, job->end_column - column);
 
-    int64_t first = depthwise ? column : input, channels = depthwise ? plan->outputs : plan->inputs;
-    int64_t input_key = (job->group.input * state->pixel_jobs + job->pixel_job) * channels + first;
+    int64_t input_key = (job->group.input * state->pixel_jobs + job->pixel_job) * state->chunks + chunk;
     bool new_input = replaces(&worker->input_key, input_key);
-    if (new_input) dsp_find_input(call, scratch, job->group.x, &job->box, first, depthwise ? product.columns : inputs);
+    if (new_input) dsp_find_input(call, scratch, job->group.x, &job->box, input, inputs);
 
     if (plan->shared_panels) {
         product.panels = shared_panels(call, job->group.weights, chunk, column, product.column_bytes);
@@ -108,7 +128,8 @@ static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *jo
                          : (dsp_store){.out = partial, .out_stride = state->partial_stride};
     if (chunk) product.store.partial = partial, product.store.partial_stride = state->partial_stride;
     if (multiplies_bytes(plan)) dsp_correct_offsets(call, scratch, &product, partial, region.channel, inputs, !new_input);
-    (depthwise ? call->kernels->depthwise : call->kernels->multiply)(&product);
+    if (last && !call->epilogue.plain) multiply_then_finish(call, scratch + state->sums_at, product);
+    else call->kernels->multiply(&product);
     if (last) dsp_close_store(call, &region, &product.store);
 }
 

@@ -11,11 +11,10 @@ typedef struct {
 
 typedef struct {
     patch_axis patch[3];
-    dsp_type staged_type;
     int64_t staged_image, pixel_stride;
     int64_t run_taps; /* taps along the last axis that lie end to end and form one run */
     int64_t pixel_blocks[4], pixel_jobs, output_jobs, chunks, group_bytes, partial_stride;
-    int64_t patch_at, rows_at, runs_at, partial_at, panels_at, gather_at, emit_at, offsets_at;
+    int64_t patch_at, rows_at, runs_at, partial_at, sums_at, panels_at, gather_at, emit_at, offsets_at;
 } direct_state;
 
 _Static_assert(sizeof(direct_state) <= sizeof((dsp_plan){0}.derived), "the driver's state must fit in the plan");

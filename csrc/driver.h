@@ -28,8 +28,8 @@ typedef struct {
     dsp_job *pack, *run;
 } dsp_driver;
 
-extern const dsp_driver dsp_direct_driver, dsp_winograd_driver, dsp_planar_driver, dsp_few_rows_driver,
-    dsp_small_driver, dsp_pool_driver, dsp_softmax_driver;
+extern const dsp_driver dsp_direct_driver, dsp_depthwise_driver, dsp_winograd_driver, dsp_planar_driver,
+    dsp_few_rows_driver, dsp_small_driver, dsp_pool_driver, dsp_softmax_driver;
 
 /* ---- call.c ---- */
 

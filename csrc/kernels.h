@@ -87,6 +87,22 @@ typedef struct {
     int64_t line_stride, pixel_stride, plane_stride, tile_stride;
 } dsp_transform;
 
+/* A depthwise convolution's next DSP_STRIP outputs along a line, for some channels. Each segment is one line of
+ * input under `taps` weights. Bit j of its mask says whether the j-th pixel exists; the others are padding. */
+enum { DSP_STRIP = 8 };
+typedef struct {
+    const char *pixels;
+    uint64_t mask;
+} dsp_segment;
+
+typedef struct {
+    const dsp_segment *segments;
+    int64_t segment_count, pixel_stride, outputs, channels; /* channels come in whole vectors */
+    int taps, stride;                                       /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
+    const char *weights;                                    /* [vector of channels][segment][tap] */
+    dsp_store store;                                        /* plain, or bare sums */
+} dsp_strip;
+
 typedef struct dsp_planar dsp_planar;
 
 /* Kernels that depend on the sum's type alone. Those that a type has no use for are NULL. */
@@ -114,8 +130,7 @@ typedef struct {
     /* Put `count` rows of weights, which have the sum's type, at depth `first` and on of a zeroed panel. */
     void (*place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width);
     void (*multiply)(const dsp_product *product);
-    /* As `multiply` with a depth of 1, but each column reads its own lane of the row. */
-    void (*depthwise)(const dsp_product *product);
+    void (*depthwise)(const dsp_strip *strip);
     dsp_few_rows_kernel *stream_rows;    /* b's columns are adjacent, and `a` has the sum's type */
     dsp_few_rows_kernel *stream_columns; /* b's rows are adjacent, and `a` has the operand type */
     void (*winograd_weights)(const dsp_transform *transform); /* sums to sums; each tile is one kernel */

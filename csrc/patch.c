@@ -8,10 +8,7 @@ static int64_t span_of(const dsp_axis *axis, int64_t outputs) {
 }
 
 void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
-    const dsp_tile_shape *shape = shape_of(plan);
-    bool depthwise = plan->algorithm == DSP_DEPTHWISE;
-    state->staged_type = depthwise ? shape->sum_type : shape->operand_type;
-    int64_t bytes = (depthwise ? plan->sweep_outputs : plan->block_inputs) * size_of(state->staged_type);
+    int64_t bytes = plan->block_inputs * size_of(shape_of(plan)->operand_type);
     int64_t stride = state->pixel_stride = bytes < COMPACT_BYTES ? bytes : spread_stride(bytes);
     for (int i = 3; i--;) {
         int64_t span = span_of(&plan->axis[i], plan->block[1 + i]), taps = plan->block[1 + i] * plan->axis[i].kernel;
@@ -22,18 +19,8 @@ void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
     state->patch_at = reserve(plan, plan->in_place ? 0 : stride * plan->block[0]);
 
     bool end_to_end = plan->in_place ? plan->x.axis[2] == plan->inputs : !state->patch[2].gathered;
-    bool narrow = !depthwise && plan->inputs <= lesser(MAX_MERGED_INPUTS, plan->block_inputs);
+    bool narrow = plan->inputs <= lesser(MAX_MERGED_INPUTS, plan->block_inputs);
     state->run_taps = narrow && end_to_end && plan->axis[2].dilation == 1 ? plan->axis[2].kernel : 1;
-}
-
-/* Repeat each staged channel once per output that reads it. Going backwards, that works in place. */
-static void repeat_channels(char *pixel, int64_t size, int64_t multiplier, int64_t skipped, int64_t outputs) {
-    int64_t from = (skipped + outputs - 1) / multiplier, left = (skipped + outputs - 1) % multiplier;
-    for (int64_t to = outputs; to--;) {
-        if (size == 4) ((uint32_t *)pixel)[to] = ((uint32_t *)pixel)[from];
-        else ((uint64_t *)pixel)[to] = ((uint64_t *)pixel)[from];
-        if (left-- == 0) from--, left = multiplier - 1;
-    }
 }
 
 /* The input coordinate of a slot. False for a slot that a box smaller than the plan's does not use. */
@@ -52,12 +39,10 @@ static void stage_image(const dsp_call *call, char *patch, const char *image, co
     const direct_state *state = state_of(plan);
     const patch_axis *staged = state->patch;
     const dsp_axis *last = &plan->axis[2];
-    int64_t multiplier = plan->multiplier, skipped = first % multiplier, at[3];
-    dsp_staging staging =
-        dsp_staging_for(call, state->staged_type, divide_up(skipped + channels, multiplier), state->pixel_stride);
-    image += first / multiplier * plan->x.channel * size_of(plan->x.type);
+    dsp_staging staging = dsp_staging_for(call, call->kernels->shape.operand_type, channels, state->pixel_stride);
+    image += first * plan->x.channel * size_of(plan->x.type);
     bool gathered = staged[2].gathered;
-    int64_t count = gathered ? box->count[3] : span_of(last, box->count[3]);
+    int64_t at[3], count = gathered ? box->count[3] : span_of(last, box->count[3]);
 
     for (int64_t slice = 0; slice < staged[0].slots; slice++) {
         if (!slot_coordinate(plan, box, 0, slice, &at[0])) continue;
@@ -68,8 +53,6 @@ static void stage_image(const dsp_call *call, char *patch, const char *image, co
                 to += tap * plan->block[3] * state->pixel_stride;
                 at[2] = box->first[3] * last->stride - last->before + tap * last->dilation;
                 dsp_stage_line(call, &staging, to, image, at, gathered ? last->stride : 1, count);
-                for (int64_t pixel = 0; multiplier > 1 && pixel < count; pixel++, to += state->pixel_stride)
-                    repeat_channels(to, size_of(staging.type), multiplier, skipped, channels);
             }
         }
     }

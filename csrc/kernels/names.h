@@ -40,8 +40,10 @@
 
 /* c + the products of the operands in each lane. */
 #define DOT OF_MATH(dot)
+#ifndef dot_f32
 #define dot_f32 fma_f32
 #define dot_f64 fma_f64
+#endif
 #define dot_i32 fma_i32
 #define dot_i64 fma_i64
 

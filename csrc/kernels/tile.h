@@ -1,17 +1,17 @@
-/* The register tile behind matrix products, direct and depthwise convolution, and Winograd. */
+/* The register tile behind matrix products, direct convolution and Winograd. */
 
 typedef struct {
     VECTOR at[TILE_ROWS][TILE_VECTORS];
 } OF_MATH(tile);
 
 INLINE void OF_MATH(step)(OF_MATH(tile) *sums, const char *const *a, int64_t offset, const VECTOR *b, int rows,
-                          int vectors, bool depthwise) {
+                          int vectors) {
     VECTOR weights[TILE_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) weights[v] = b[v];
     UNROLL for (int r = 0; r < rows; r++) {
         VECTOR x = SPLAT(VECTOR, LOAD(SCALAR, a[r] + offset));
-        UNROLL for (int v = 0; v < vectors; v++)
-            sums->at[r][v] = DOT(depthwise ? LOAD(VECTOR, a[r] + offset + v * VECTOR_BYTES) : x, weights[v], sums->at[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] = DOT(x, weights[v], sums->at[r][v]);
+        __asm__("" ::: "memory"); /* loads hoisted above this point would push sums out of their registers */
     }
 }
 
@@ -22,24 +22,20 @@ typedef struct {
     int64_t upcoming_step;
 } OF_MATH(cursor);
 
-INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors,
-                                bool depthwise) {
+INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
     const int lane = sizeof(SCALAR);
     const VECTOR *b = (const VECTOR *)(p->panels + cursor->column * p->column_bytes);
     const char *a[TILE_ROWS], *upcoming = cursor->upcoming;
+    const int64_t depth = p->depth, upcoming_step = cursor->upcoming_step;
     UNROLL for (int r = 0; r < rows; r++) a[r] = p->rows[cursor->row + r];
     for (const int64_t *run = p->runs, *end_run = run + p->run_count; run < end_run; run++) {
-        if (depthwise) {
-            OF_MATH(step)(sums, a, *run + cursor->column * lane, b, rows, vectors, true), b += vectors;
-            continue;
-        }
-        int64_t at = *run, end = at + (p->depth & ~3) * lane;
-        for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += cursor->upcoming_step) {
+        int64_t at = *run, end = at + (depth & ~3) * lane;
+        for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += upcoming_step) {
             __builtin_prefetch(upcoming, 0, 2);
-            UNROLL for (int k = 0; k < 4; k++) OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors, false);
+            UNROLL for (int k = 0; k < 4; k++) OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors);
         }
-        for (end += (p->depth & 3) * lane; at < end; at += lane, b += vectors)
-            OF_MATH(step)(sums, a, at, b, rows, vectors, false);
+        for (end += (depth & 3) * lane; at < end; at += lane, b += vectors)
+            OF_MATH(step)(sums, a, at, b, rows, vectors);
     }
     cursor->upcoming = upcoming;
 }
@@ -80,34 +76,28 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
     EACH_SUM STORE(out + r * stride + v * VECTOR_BYTES, sums->at[r][v]);
 }
 
-INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors, bool depthwise) {
+INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
     OF_MATH(tile) sums;
     EACH_SUM sums.at[r][v] = (VECTOR){0};
-    OF_MATH(accumulate)(&sums, p, cursor, rows, vectors, depthwise);
+    OF_MATH(accumulate)(&sums, p, cursor, rows, vectors);
     OF_MATH(store_tile)(&sums, p, cursor->row, cursor->column, rows, vectors);
 }
 
-INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, bool depthwise) {
+INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows) {
     for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES; cursor->column += TILE_VECTORS * LANES)
-        OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS, depthwise);
+        OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS);
     UNROLL for (int vectors = 1; vectors < TILE_VECTORS; vectors++)
-        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors, depthwise);
+        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors);
 }
 
 /* Rows are dealt evenly to the fewest tiles, since a tile of one or two rows cannot hide the multiplier's latency. */
-INLINE void OF_MATH(run_rows)(const dsp_product *p, bool depthwise) {
+static void OF_MATH(multiply)(const dsp_product *p) {
     int64_t tiles = divide_up(p->row_count, TILE_ROWS);
     OF_MATH(cursor) cursor = {0, 0, p->upcoming, lesser(DSP_LINE, 4 * TILE_VECTORS * VECTOR_BYTES / (uint32_t)tiles)};
     UNROLL for (int rows = TILE_ROWS; rows; rows--)
         for (; p->row_count - cursor.row > tiles * (rows - 1); cursor.row += rows, tiles--)
-            OF_MATH(run_row)(p, &cursor, rows, depthwise);
+            OF_MATH(run_row)(p, &cursor, rows);
 }
-
-static void OF_MATH(multiply)(const dsp_product *p) { OF_MATH(run_rows)(p, false); }
-
-#if HAS_CONVOLUTIONS
-static void OF_MATH(depthwise)(const dsp_product *p) { OF_MATH(run_rows)(p, true); }
-#endif
 
 static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {
     const int64_t bytes = width * sizeof(SCALAR);
@@ -120,3 +110,7 @@ static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int6
         }
     }
 }
+
+#if HAS_CONVOLUTIONS
+#include "depthwise.h"
+#endif

@@ -1,4 +1,4 @@
-"""native.direct, native.gemm and native.depthwise: how csrc/direct.c cuts a problem, and what that costs."""
+"""native.direct and native.gemm: how csrc/direct.c cuts a problem, and what that costs."""
 
 import math
 
@@ -140,49 +140,4 @@ class Direct(Native[ProductProblem]):
         return min(schedules, key=lambda schedule: schedule.seconds)
 
 
-class Depthwise(Native[ConvProblem]):
-    """Vectors run along the channels, so all the groups form one."""
-
-    name = "native.depthwise"
-    knobs = ("pixels", "sweep")
-
-    def refusal(self, problem: ConvProblem) -> str | None:
-        if problem.w.shape[1] != 1 or problem.groups == 1:
-            return "It serves depthwise convolutions, which have several groups of one input channel each."
-        if refusal := type_refusal(problem):
-            return refusal
-        if tile_for(problem).math in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
-            return "Its integer kernels multiply in 16 bits."
-        return None
-
-    def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
-        nest, tile = nest_of(problem), tile_for(problem)
-        nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
-        vectors = divide_up(nest.outputs, tile.lanes)
-        cycles = nest.pixels * vectors * (0.65 * nest.taps + 2)
-        threads = thread_count(problem, cycles, parameters)
-        sweep = even_block(nest.outputs, scaled(4 * tile.width, parameters, "sweep"), tile.width)
-        sweeps = divide_up(nest.outputs, sweep)
-        most = nest.pixels if threads == 1 else max(64, nest.pixels * sweeps // (threads * JOBS_PER_THREAD))
-        patch = scaled(machine().l2_bytes // 4, parameters, "pixels") // (sweep * tile.lane_bytes)
-        box = _box_within(nest, min(most, 1024), patch, tile.rows)
-        boxes, width = _box_count(nest, box), nest.axes[2].span(box[3])
-        lines = boxes * _patch_pixels(nest, box) // width
-        cycles += lines * sweeps * work.staging(nest, tile, width, sweep) + 300 * boxes * sweeps
-        cycles += lines * width * nest.outputs * 1.5 * (nest.multiplier > 1)
-        cycles += work.finishing(problem, nest, tile, fused=True)
-        cycles += (not problem.prepacked) * boxes * work.packing(nest, tile)
-        fields = {
-            "threads": threads,
-            "block": box,
-            "block_inputs": 1,
-            "block_outputs": sweep,
-            "sweep_outputs": sweep,
-            "shared_panels": problem.prepacked,
-        }
-        return Schedule(
-            lib.DSP_DEPTHWISE, nest, tile, seconds_for(cycles, problem.bytes, boxes * sweeps, threads), fields
-        )
-
-
-IMPLEMENTATIONS = (Direct("native.direct", ConvProblem), Direct("native.gemm", MatmulProblem), Depthwise(ConvProblem))
+IMPLEMENTATIONS = (Direct("native.direct", ConvProblem), Direct("native.gemm", MatmulProblem))

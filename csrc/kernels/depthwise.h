@@ -1,0 +1,45 @@
+/* Depthwise convolution with vectors along the channels. Each loaded pixel feeds every output that it is under. */
+
+INLINE void OF_MATH(strip_vectors)(const dsp_strip *given, int taps, int stride) {
+    const dsp_strip s = *given;
+    const dsp_epilogue *e = s.store.epilogue;
+    const VECTOR *weights = (const VECTOR *)s.weights;
+    for (int64_t at = 0; at < s.channels * (int64_t)sizeof(SCALAR); at += VECTOR_BYTES) {
+        VECTOR sums[DSP_STRIP] = {0};
+        for (const dsp_segment *segment = s.segments; segment < s.segments + s.segment_count; segment++, weights += taps) {
+            const char *pixel = segment->pixels + at;
+            const uint64_t mask = segment->mask;
+            VECTOR line[7];
+            UNROLL for (int tap = 0; tap < taps; tap++) line[tap] = weights[tap];
+            _Pragma("GCC unroll 24") for (int j = 0; j < (DSP_STRIP - 1) * stride + taps; j++) {
+                VECTOR x = {0};
+                if (__builtin_expect(mask >> j & 1, 1)) x = LOAD(VECTOR, pixel);
+                pixel = opaque(pixel + s.pixel_stride);
+                UNROLL for (int tap = 0; tap < taps; tap++)
+                    if (j >= tap && (j - tap) % stride == 0 && (j - tap) / stride < DSP_STRIP)
+                        sums[(j - tap) / stride] = DOT(x, line[tap], sums[(j - tap) / stride]);
+            }
+        }
+#define EACH_OUTPUT UNROLL for (int i = 0; i < DSP_STRIP; i++)
+        if (e) {
+            if (e->bias) EACH_OUTPUT sums[i] += LOAD(VECTOR, e->bias + s.store.channel * sizeof(SCALAR) + at);
+            if (s.store.residual)
+                EACH_OUTPUT if (i < s.outputs) sums[i] += LOAD(VECTOR, s.store.residual + i * s.store.residual_stride + at);
+            if (e->clamps_low) EACH_OUTPUT sums[i] = MAX(SPLAT(VECTOR, e->low.SUM), sums[i]);
+            if (e->clamps_high) EACH_OUTPUT sums[i] = MIN(SPLAT(VECTOR, e->high.SUM), sums[i]);
+        }
+        char *out = s.store.out + at;
+        EACH_OUTPUT {
+            if (i == s.outputs) break;
+            STORE(out, sums[i]);
+            out = opaque(out + s.store.out_stride);
+        }
+    }
+}
+
+static void OF_MATH(depthwise)(const dsp_strip *strip) {
+    if (strip->taps == 1) OF_MATH(strip_vectors)(strip, 1, 1);
+    UNROLL for (int taps = 3; taps <= 7; taps += 2)
+        UNROLL for (int stride = 1; stride <= 2; stride++)
+            if (strip->taps == taps && strip->stride == stride) OF_MATH(strip_vectors)(strip, taps, stride);
+}

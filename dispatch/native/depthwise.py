@@ -1,0 +1,85 @@
+"""native.depthwise: how csrc/depthwise.c cuts a problem, and what that costs."""
+
+from dispatch.bindings.native import lib, machine
+from dispatch.core.implementation import Parameters
+from dispatch.core.problems import ConvProblem
+from dispatch.native import work
+from dispatch.native.arithmetic import tile_for, type_refusal
+from dispatch.native.nest import nest_of
+from dispatch.native.schedule import (
+    JOBS_PER_THREAD,
+    Native,
+    Schedule,
+    divide_up,
+    even_block,
+    round_up,
+    scaled,
+    seconds_for,
+    thread_count,
+)
+
+_STRIP = 8
+
+
+class Depthwise(Native[ConvProblem]):
+    name = "native.depthwise"
+    knobs = ("lines", "outputs")
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if problem.w.shape[1] != 1 or problem.groups == 1:
+            return "It serves depthwise convolutions, which have several groups of one input channel each."
+        if refusal := type_refusal(problem):
+            return refusal
+        if tile_for(problem).math in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
+            return "Its integer kernels multiply in 16 bits."
+        return None
+
+    def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
+        nest, tile, cpu = nest_of(problem), tile_for(problem), machine()
+        nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
+        slices, lines, last = nest.axes
+        slides = last.kernel in (3, 5, 7) and last.stride <= 2 and last.dilation == 1
+        dot = tile.lanes * tile.group / tile.macs_per_cycle
+        output_lines = nest.images * slices.outputs * lines.outputs
+        strips = output_lines * divide_up(last.outputs, _STRIP)
+        cycles = (
+            strips * _STRIP * divide_up(nest.outputs, tile.lanes) * (nest.taps * dot * (1.15 if slides else 1.6) + 2)
+        )
+        threads = thread_count(problem, cycles, parameters)
+
+        ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
+        in_place = ready and nest.outputs % tile.lanes == 0
+        # In place, the pixels under one strip should fit the first-level cache. Staged, the whole ring should.
+        window = slices.kernel * lines.kernel * tile.lane_bytes
+        most = cpu.l2_bytes // 4 // (window * last.span(_STRIP)) if in_place else 4 * tile.width
+        outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
+        most = 256 if in_place else max(cpu.l1_bytes // (window * outputs * last.stride), 4 * _STRIP)
+        width = min(even_block(last.outputs, most, _STRIP), round_up(last.outputs, _STRIP))
+        columns = divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
+        wanted = 1 if threads == 1 else threads * JOBS_PER_THREAD
+        most = max(output_lines * columns // wanted, 1 if in_place else 3 * lines.kernel)
+        height = even_block(lines.outputs, scaled(min(most, 256), parameters, "lines"))
+        jobs = nest.images * slices.outputs * divide_up(lines.outputs, height) * columns
+
+        cycles += 50 * strips * divide_up(nest.outputs, outputs) + 100 * output_lines * columns + 150 * jobs
+        if not in_place:
+            staged = slices.kernel * (lines.span(height) if lines.dilation == 1 else height * lines.kernel)
+            pixels = min(last.size, (width - 1) * last.stride + (last.kernel - 1) * last.dilation + 1)
+            repeating = 1.5 * pixels * outputs * (nest.multiplier > 1)
+            cycles += (
+                jobs * staged * (work.staging(nest, tile, pixels, divide_up(outputs, nest.multiplier)) + repeating)
+            )
+        cycles += work.finishing(problem, nest, tile, fused=True)
+        if not problem.prepacked:
+            cycles += work.packing(nest, tile) * (threads if outputs >= nest.outputs else jobs * outputs / nest.outputs)
+        fields = {
+            "threads": threads,
+            "block": (1, 1, height, width),
+            "block_outputs": outputs,
+            "in_place": in_place,
+            "shared_panels": problem.prepacked,
+        }
+        return Schedule(lib.DSP_DEPTHWISE, nest, tile, seconds_for(cycles, problem.bytes, jobs, threads), fields)
+
+
+IMPLEMENTATIONS = (Depthwise(ConvProblem),)
