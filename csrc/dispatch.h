@@ -18,6 +18,12 @@ typedef enum {
 
 typedef enum { DSP_CLAMP, DSP_GELU, DSP_GELU_TANH, DSP_SILU, DSP_SIGMOID, DSP_HARDSWISH } dsp_activation;
 
+/* What lies beyond a filter's edge. These are ndimage's, except that an absent input is not multiplied at all. */
+typedef enum { DSP_CONSTANT, DSP_ABSENT, DSP_NEAREST, DSP_WRAP, DSP_REFLECT, DSP_MIRROR } dsp_boundary;
+
+/* Whose rules say which of a filter's terms are added, and in what order. */
+typedef enum { DSP_ANY_ORDER, DSP_NDIMAGE, DSP_NDIMAGE_LINE } dsp_terms;
+
 /* ---- The processor ---- */
 
 /* A register tile. A lane is as wide as a sum, and holds `group` operands that are adjacent in depth. */
@@ -79,8 +85,10 @@ typedef struct {
     dsp_type residual_type;
     dsp_activation activation;
     bool average, adaptive, count_padding; /* pools */
-    int boundary;                          /* filters: the rule beyond the edge; see planar.c */
-    bool ordered;                          /* filters: add the taps one by one, unfused */
+    dsp_boundary boundary;                 /* filters */
+    dsp_terms terms;
+    double fill;
+    bool flipped; /* w is reversed along every axis */
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */
     int64_t block[4]; /* a job's images and outputs per axis; Winograd counts tiles in the last alone */
@@ -97,7 +105,7 @@ typedef struct {
 
 /* `scale` and `w_zero` hold one value per output channel, or are NULL. With no clamp the bounds are infinite. */
 typedef struct {
-    double low, high, fill;
+    double low, high;
     const float *scale;
     const int32_t *w_zero;
     float residual_scale;

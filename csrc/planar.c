@@ -1,3 +1,229 @@
+/* Filters and channels-first depthwise convolution: each output plane comes from one input plane.
+ *
+ * A job stages a block of its input, converted and with whatever lies beyond the edges, and filters that. The planes
+ * are `images` by `outputs`, and a job takes block[0] of them. Every axis may have any stride in x and in out. */
 #include "driver.h"
+#include "planar.h"
 
-const dsp_driver dsp_planar_driver = {0};
+typedef struct {
+    dsp_patch_layout patch;
+    int64_t patch_bytes, blocks[3];
+    int64_t patch_at, weights_at, taps_at, sums_at, spare_at, job_at; /* in scratch */
+} planar_layout;
+_Static_assert(sizeof(planar_layout) <= sizeof((dsp_plan){0}.derived), "the layout must fit in the plan");
+
+static const planar_layout *layout_of(const dsp_plan *plan) { return (const planar_layout *)plan->derived; }
+
+static int64_t reach(const dsp_axis *axis, int64_t outputs, int64_t taps) {
+    return (outputs - 1) * axis->stride + (taps - 1) * axis->dilation + 1;
+}
+
+static void prepare(dsp_plan *plan) {
+    planar_layout *layout = (planar_layout *)plan->derived;
+    const dsp_axis *axis = plan->axis;
+    const int64_t *block = plan->block + 1, size = size_of(shape_of(plan)->sum_type), lanes = shape_of(plan)->lanes;
+    int64_t tile = PLANAR_ROWS * PLANAR_VECTORS * lanes, columns = round_up(block[2], lanes);
+    dsp_patch_layout *patch = &layout->patch;
+    *patch = (dsp_patch_layout){.size = size, .lanes = lanes};
+    patch->phase_stride = round_up(divide_up(reach(&axis[2], columns, axis[2].kernel), axis[2].stride), lanes) * size;
+    patch->line_stride = patch->phase_stride * axis[2].stride;
+    if (patch->line_stride % 1024 == 0) patch->line_stride += DSP_LINE;
+    patch->plane_stride = patch->line_stride * reach(&axis[1], block[1], axis[1].kernel);
+    layout->patch_bytes = patch->plane_stride * reach(&axis[0], block[0], axis[0].kernel) + tile * size;
+    layout->patch_at = reserve(plan, layout->patch_bytes);
+    layout->weights_at = reserve(plan, count_taps(plan) * size);
+    layout->taps_at = reserve(plan, dsp_planar_taps_bytes(plan, patch));
+    layout->sums_at = reserve(plan, (block[1] * block[2] + tile) * size);
+    layout->spare_at = reserve(plan, 2 * block[1] * block[2] * size);
+    layout->job_at = reserve(plan, sizeof(dsp_planar));
+    plan->jobs = divide_up(plan->images * plan->outputs, plan->block[0]);
+    for (int a = 0; a < 3; a++) plan->jobs *= layout->blocks[a] = divide_up(axis[a].outputs, block[a]);
+}
+
+/* ---- Staging ---- */
+
+/* Staged positions that come from evenly spaced ones of the input, or else hold the fill value. */
+typedef struct {
+    int64_t count, first, step;
+    bool filled;
+} span;
+
+/* The first span of `count` positions, `step` apart from `at`. Only a filled boundary ever has a step. */
+INLINE span span_from(int64_t at, int64_t step, int64_t count, int64_t size, dsp_boundary boundary) {
+    int64_t ahead = at < 0 ? -at : size - at;
+    if (ahead > 0 && step > 1) ahead = divide_up(ahead, step);
+    int64_t alike = at < size ? lesser(count, ahead) : count;
+    if (at >= 0 && at < size) return (span){alike, at, step, false};
+    if (boundary == DSP_CONSTANT || boundary == DSP_ABSENT) return (span){.count = alike, .filled = true};
+    if (boundary == DSP_NEAREST || size == 1) return (span){alike, at < 0 ? 0 : size - 1, 0, false};
+    int64_t period = boundary == DSP_WRAP ? size : boundary == DSP_REFLECT ? 2 * size : 2 * size - 2;
+    at = (at % period + period) % period;
+    if (at < size) return (span){lesser(alike, size - at), at, 1, false};
+    return (span){lesser(alike, period - at), period - at - (boundary == DSP_REFLECT), -1, false};
+}
+
+static dsp_scalar as_sum(double value, dsp_type type) {
+    if (type == DSP_F32) return (dsp_scalar){.f32 = (float)value};
+    if (type == DSP_F64) return (dsp_scalar){.f64 = value};
+    return type == DSP_I32 ? (dsp_scalar){.i32 = (int32_t)(int64_t)value} : (dsp_scalar){.i64 = (int64_t)value};
+}
+
+/* Stage the box of `extent` positions from `origin`. `is_clean` says that its zeros are in place already. */
+static void stage(const dsp_call *call, char *patch, const char *plane, const int64_t origin[3], const int64_t extent[3],
+                  bool is_clean) {
+    const dsp_plan *plan = call->plan;
+    const dsp_patch_layout *layout = &layout_of(plan)->patch;
+    const dsp_axis *axis = plan->axis;
+    const dsp_type type = shape_of(plan)->sum_type;
+    const dsp_scalar fill = as_sum(plan->fill, type);
+    const int64_t size = size_of(plan->x.type), *stride = plan->x.axis, phases = axis[2].stride;
+    for (int64_t z = 0; z < extent[0]; z++) {
+        span deep = span_from(origin[0] + z, 1, 1, axis[0].size, plan->boundary), down, along;
+        for (int64_t y = 0; y < extent[1]; y += down.count) {
+            down = span_from(origin[1] + y, 1, extent[1] - y, axis[1].size, plan->boundary);
+            if (is_clean && (deep.filled || down.filled)) continue;
+            for (int64_t phase = 0; phase < lesser(phases, extent[2]); phase++) {
+                char *to = patch + z * layout->plane_stride + y * layout->line_stride + phase * layout->phase_stride;
+                int64_t left = phases == 1 ? extent[2] : divide_up(extent[2] - phase, phases);
+                for (int64_t at = origin[2] + phase; left; at += along.count * phases) {
+                    along = span_from(at, phases, left, axis[2].size, plan->boundary);
+                    int64_t offset = deep.first * stride[0] + down.first * stride[1] + along.first * stride[2];
+                    dsp_matrix from = {plane + offset * size, plan->x.type, down.step * stride[1] * size,
+                                       along.step * stride[2] * size};
+                    bool filled = deep.filled || down.filled || along.filled;
+                    if (filled) from = (dsp_matrix){(const char *)&fill, type, 0, 0};
+                    if (!(filled && is_clean))
+                        dsp_copy(plan->kernels, to, type, layout->line_stride, from, down.count, along.count, 0);
+                    to += along.count * layout->size, left -= along.count;
+                }
+            }
+        }
+    }
+}
+
+/* One channel's weights: dense, of the sum's type, and in the order in which they meet the input. */
+static const char *weights_of(const dsp_call *call, int64_t channel, char *scratch) {
+    const dsp_plan *plan = call->plan;
+    const dsp_type type = shape_of(plan)->sum_type;
+    const int64_t size = size_of(plan->w.type), rows = plan->axis[1].kernel, columns = plan->axis[2].kernel;
+    const char *w = call->w + channel * plan->w.outer * size;
+    int64_t stride[3], dense = 1;
+    bool usable = plan->w.type == type && !plan->flipped;
+    for (int a = 3; a--; dense *= plan->axis[a].kernel) {
+        usable &= plan->axis[a].kernel == 1 || plan->w.axis[a] == dense;
+        stride[a] = plan->w.axis[a] * size;
+        if (plan->flipped) w += (plan->axis[a].kernel - 1) * stride[a], stride[a] = -stride[a];
+    }
+    if (usable) return w;
+    for (int64_t z = 0; z < plan->axis[0].kernel; z++)
+        dsp_copy(plan->kernels, scratch + z * rows * columns * size_of(type), type, columns * size_of(type),
+                 (dsp_matrix){w + z * stride[0], plan->w.type, stride[1], stride[2]}, rows, columns, 0);
+    return scratch;
+}
+
+static bool has_non_finite(const char *w, dsp_type type, int64_t count) {
+    bool found = false;
+    for (int64_t tap = 0; tap < count && type <= DSP_F64; tap++)
+        found |= !__builtin_isfinite(type == DSP_F32 ? ((const float *)w)[tap] : ((const double *)w)[tap]);
+    return found;
+}
+
+/* ---- Sums ---- */
+
+/* Filter one plane of a staged block into the result, `offset` elements in. */
+static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, int64_t channel, int64_t offset) {
+    const dsp_plan *plan = call->plan;
+    const dsp_epilogue *epilogue = &call->epilogue;
+    const dsp_type sum = shape_of(plan)->sum_type, type = plan->out.type;
+    const int64_t size = size_of(type), row_stride = plan->out.axis[1], column_stride = plan->out.axis[2];
+    const bool truncates = sum == DSP_F64 && type > DSP_BF16, adjacent = column_stride == 1 || job->columns == 1;
+    char *out = call->out + offset * size, *sums = scratch + layout_of(plan)->sums_at;
+    bool direct = adjacent && job->method != PLANAR_LINE && !call->residual && epilogue->activation == DSP_CLAMP &&
+                  (type == sum || (sum == DSP_F64 && type == DSP_F32));
+    job->out = direct ? out : sums, job->out_type = direct ? type : sum, job->truncated = truncates ? type : sum;
+    job->out_stride = direct ? row_stride * size : job->columns * size_of(sum);
+    job->bias = (dsp_scalar){.i64 = 0}, job->low = epilogue->low, job->high = epilogue->high;
+    job->clamps = direct && (epilogue->clamps_low || epilogue->clamps_high);
+    if (direct && epilogue->bias && size_of(sum) == 4) memcpy(&job->bias, epilogue->bias + channel * 4, 4);
+    if (direct && epilogue->bias && size_of(sum) == 8) memcpy(&job->bias, epilogue->bias + channel * 8, 8);
+    call->kernels->sums->planar(job);
+    if (direct) return;
+
+    int64_t rows = job->rows, columns = job->columns;
+    dsp_matrix finished = {sums, type, columns * size, size};
+    if (!truncates && (type != sum || !epilogue->plain || call->residual || epilogue->bias || epilogue->clamps_low ||
+                       epilogue->clamps_high)) {
+        int64_t residual_size = size_of(plan->residual_type);
+        char *spare = scratch + layout_of(plan)->spare_at, *gathered = spare + rows * columns * size;
+        dsp_store store = {out, .out_stride = row_stride * size, .epilogue = epilogue, channel, .one_channel = true};
+        if (call->residual) store.residual = call->residual + offset * residual_size;
+        store.residual_stride = row_stride * residual_size;
+        if (!adjacent && call->residual) {
+            dsp_matrix from = {store.residual, plan->residual_type, store.residual_stride, column_stride * residual_size};
+            plan->kernels->move(gathered, columns * residual_size, residual_size, &from, rows, columns);
+            store.residual = gathered;
+        }
+        if (!adjacent) finished.data = store.out = spare;
+        bool is_one_run = !adjacent || row_stride == columns;
+        call->kernels->sums->finish(&store, sums, job->out_stride, is_one_run ? 1 : rows, is_one_run ? rows * columns : columns);
+        if (adjacent) return;
+    }
+    plan->kernels->move(out, row_stride * size, column_stride * size, &finished, rows, columns);
+}
+
+/* What a worker does once per call. Zeroing also keeps stale denormals from the lanes that are computed in vain. */
+static void begin(dsp_call *call, dsp_planar *job, char *scratch) {
+    const dsp_plan *plan = call->plan;
+    const planar_layout *layout = layout_of(plan);
+    memset(scratch + layout->patch_at, 0, layout->patch_bytes);
+    job->w = weights_of(call, 0, scratch + layout->weights_at);
+    job->x_stride = plan->axis[1].stride * layout->patch.line_stride;
+    dsp_list_taps(job, scratch + layout->taps_at, plan, &layout->patch);
+    /* An absent input is staged as zero, which is the same unless a weight is NaN or Inf. */
+    if (plan->boundary == DSP_ABSENT && has_non_finite(job->w, shape_of(plan)->sum_type, count_taps(plan)))
+        dsp_fail(call, DSP_NON_FINITE);
+}
+
+static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
+    const dsp_plan *plan = call->plan;
+    const planar_layout *layout = layout_of(plan);
+    char *scratch = worker->scratch, *patch = scratch + layout->patch_at;
+    dsp_planar *kept = (dsp_planar *)(scratch + layout->job_at);
+    if (replaces(&worker->weights_key, 0)) begin(call, kept, scratch);
+    if (dsp_failed(call)) return;
+
+    dsp_planar job = *kept;
+    int64_t start[3], count[3], origin[3], extent[3], corner = 0;
+    bool is_clean = plan->fill == 0;
+    for (int a = 3; a--;) {
+        const dsp_axis *axis = &plan->axis[a];
+        start[a] = take_digit(&index, layout->blocks[a]) * plan->block[a + 1];
+        count[a] = lesser(plan->block[a + 1], axis->outputs - start[a]);
+        origin[a] = start[a] * axis->stride - axis->before, extent[a] = reach(axis, count[a], axis->kernel);
+        corner += start[a] * plan->out.axis[a];
+        is_clean &= layout->blocks[a] == 1 || !(axis->before || axis->after);
+    }
+    job.rows = count[1], job.columns = count[2];
+    if (plan->boundary == DSP_ABSENT && job.method == PLANAR_LINE) { /* leave out the taps that meet no input here */
+        int64_t first = greater(-origin[2] - count[2] + 1, 0);
+        int64_t taps = lesser(plan->axis[2].kernel, plan->axis[2].size - origin[2]) - first;
+        dsp_list_line(&job, scratch + layout->taps_at, plan, &layout->patch, taps);
+        job.w += first * layout->patch.size, origin[2] += first, extent[2] = count[2] + taps - 1;
+    }
+
+    int64_t plane = index * plan->block[0], end = lesser(plane + plan->block[0], plan->images * plan->outputs);
+    for (int64_t staged = -1; plane < end; plane++) {
+        int64_t image = plane, channel = take_digit(&image, plan->outputs);
+        int64_t input = plan->multiplier == 1 ? channel : channel / plan->multiplier;
+        const char *x = call->x + (image * plan->x.outer + input * plan->x.channel) * size_of(plan->x.type);
+        if (replaces(&staged, image * plan->outputs + input)) stage(call, patch, x, origin, extent, is_clean);
+        if (plan->w.outer) job.w = weights_of(call, channel, scratch + layout->weights_at);
+        int64_t offset = image * plan->out.outer + channel * plan->out.channel + corner;
+        for (int64_t z = 0; z < count[0]; z++) {
+            job.x = patch + z * plan->axis[0].stride * layout->patch.plane_stride;
+            filter_plane(call, &job, scratch, channel, offset + z * plan->out.axis[0]);
+        }
+    }
+}
+
+const dsp_driver dsp_planar_driver = {.prepare = prepare, .run = run};

@@ -8,7 +8,14 @@ from dispatch.core.implementation import Implementation
 from dispatch.core.problems import Problem
 
 _MODULES = {
-    "cpu": ("dispatch.native", "dispatch.mkl", "dispatch.cblas", "dispatch.fft", "dispatch.reference"),
+    "cpu": (
+        "dispatch.native",
+        "dispatch.mkl",
+        "dispatch.cblas",
+        "dispatch.fft",
+        "dispatch.originals",
+        "dispatch.reference",
+    ),
     "cuda": ("dispatch.cudnn", "dispatch.cublas", "dispatch.cuda", "dispatch.reference"),
 }
 

@@ -165,7 +165,7 @@ class Filter:
     @property
     def sums_directly(self) -> bool:
         """Whether the original would never use an FFT."""
-        return dict(self.options).get("method", "direct") == "direct"
+        return dict(self.options).get("method") not in ("auto", "fft")
 
     @property
     def pad_mode(self) -> Any:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from dispatch.core.devices import Array
 from dispatch.core.problems import ConvProblem
 from dispatch.core.quant import Quant
-from dispatch.ops.arrays import Adapter, adapt
+from dispatch.ops.arrays import Adapter, adapt, is_dask
 from dispatch.ops.binding import Binding, Given
 from dispatch.ops.geometry import Layout, Window, integer, per_axis, slide, spatial_letters
 from dispatch.ops.products import bind_product, sum_and_result_types
@@ -28,6 +30,7 @@ _DOC = """Cross-correlate `x` with `w`, as `torch.nn.functional.conv{rank}d` doe
     `padding` is an int, one int or (before, after) pair per axis, "valid", "same" or "same_lower".
     The result is `activation(sum + bias + residual)`, in the layout and memory order of `x`.
     `quant` holds zero points and scales for integers, and `impl` forces an implementation.
+    A Dask `x` gives a lazy result.
     """
 
 
@@ -102,6 +105,9 @@ def _convolution(rank: int) -> Callable[..., Array]:
         impl: str | None = None,
     ) -> Array:
         options = (rank, stride, padding, dilation, groups, layout, kernel_layout, activation, dtype)
+        if type(x) is not ndarray and is_dask(x):
+            lazy_conv = importlib.import_module("dispatch.ops.chunked").lazy_conv
+            return lazy_conv(describe_conv, options, x, w, bias, residual, quant, out, impl)
         return call(describe_conv, options, x, w, bias, residual, quant, out, impl)
 
     conv.__name__ = conv.__qualname__ = f"conv{rank}d"
