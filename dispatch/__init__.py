@@ -3,6 +3,7 @@
 from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
 from dispatch.core import thread_control as _thread_control
 from dispatch.core.calls import Call, scope
+from dispatch import ndimage, signal
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
@@ -11,6 +12,7 @@ from dispatch.ops.arrays import prepack
 from dispatch.ops.conv import conv1d, conv2d, conv3d
 from dispatch.ops.explain import Candidate, Explanation, explain, tune
 from dispatch.ops.matmul import batch_matmul, dense, matmul
+from dispatch.ops.numpy_filters import convolve, correlate
 from dispatch.ops.pool import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -55,15 +57,19 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv3d",
+    "convolve",
+    "correlate",
     "dense",
     "explain",
     "matmul",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "ndimage",
     "prepack",
     "profile",
     "scope",
+    "signal",
     "softmax",
     "tune",
 ]

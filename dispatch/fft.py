@@ -129,6 +129,9 @@ class _Fft(Implementation[Sliding]):
     def sums(self, problem: Sliding) -> _Sums:
         raise NotImplementedError
 
+    def version(self) -> str:
+        return f"SciPy {importlib.import_module('scipy').__version__}"
+
     def absence(self) -> str | None:
         try:
             importlib.import_module("scipy.fft")
