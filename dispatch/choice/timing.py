@@ -21,6 +21,7 @@ from dispatch.core.problems import Problem
 
 ROUNDS = 5
 TURN_SECONDS = 0.008  # of one candidate in one round
+WAKING_SECONDS = 0.006  # after a wait, cores and thread pools take this long to get up to speed
 SAMPLE_SECONDS = 0.0004  # shorter calls are timed in batches
 LONG_SECONDS = 0.3  # such a call is its own warm-up, and gets three rounds
 CONTENDING = 1.4  # whatever is further than this behind the best gets one round
@@ -88,6 +89,7 @@ class _Session:
         self._answer = samples.Answer(problem, self._arguments)
         self._calls: dict[int, tuple[Plan, Arguments]] = {}
         self._last: Trial | None = None
+        self._woken = 0.0
         self._can_settle = problem.device == "cpu"
 
     def _settle(self, trial: Trial) -> None:
@@ -98,6 +100,7 @@ class _Session:
             self._can_settle = waits is not None  # else the program's own threads are at work
             if last is not None and waits is not None and waits > 2:
                 last.lingers = True
+            self._woken = time.perf_counter()
 
     def _time(self, trial: Trial, count: int) -> float:
         (plan, arguments), device = self._calls[id(trial)], self._problem.device
@@ -126,6 +129,8 @@ class _Session:
     def turn(self, trial: Trial) -> None:
         self._settle(trial)
         warm_up = self._time(trial, 1)
+        while time.perf_counter() < self._woken + WAKING_SECONDS:
+            warm_up = self._time(trial, 1)
         if warm_up > LONG_SECONDS:
             trial.times.append(warm_up)
             return

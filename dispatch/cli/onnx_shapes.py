@@ -1,0 +1,213 @@
+"""The shape of every tensor of an ONNX model, without its weights and without running it.
+
+The `onnx` package infers one node at a time here, and evaluates the small integer tensors on the way. Its whole-graph
+inference loses a shape that a model computes from another one, as transformers do before every Reshape.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
+
+from dispatch.core.notation import shape_text
+from dispatch.core.problems import Shape
+
+MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit; larger models keep their weights in other files
+_MAX_VALUES = 64  # in a tensor that is worth evaluating because a shape may depend on it
+
+# Evaluating these takes no longer than their small operands suggest.
+_SHAPE_ARITHMETIC = {
+    *("Abs", "Add", "And", "Cast", "Ceil", "Clip", "Concat", "ConstantOfShape", "Div", "Equal", "Expand", "Flatten"),
+    *("Floor", "Gather", "Greater", "Identity", "Less", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Range"),
+    *("Reciprocal", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Reshape", "Round", "Slice", "Split", "Sqrt"),
+    *("Squeeze", "Sub", "Tile", "Transpose", "Unsqueeze", "Where"),
+}
+
+# ONNX Runtime's quantizer writes these. Each has the shape of a standard operator on some of its inputs.
+_LIKE_STANDARD = {
+    "QGemm": ("Gemm", slice(0, 4, 3)),
+    "QLinearAdd": ("Add", slice(0, 4, 3)),
+    "QLinearMul": ("Mul", slice(0, 4, 3)),
+    "QLinearConcat": ("Concat", slice(2, None, 3)),
+    **{
+        f"QLinear{op}": (op, slice(1)) for op in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
+    },
+}
+
+
+def is_standard(node: NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for each in node.attribute:
+        yield from [each.g] if each.HasField("g") else each.graphs
+
+
+def load(path: Path) -> ModelProto:
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise ValueError(f"{path} is over 2 GiB, which no ONNX file can be")
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=False)
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (DecodeError, RuntimeError, onnx.checker.ValidationError) as error:
+        raise ValueError(f"{path} is damaged, or is not an ONNX model: {error}") from None
+    if not (model.graph.node and model.opset_import):
+        raise ValueError(f"{path} is damaged, or is not an ONNX model: it has no operators or no operator set")
+    return model
+
+
+def _dimensions(kind: TypeProto) -> list[int | str] | None:
+    if not kind.tensor_type.HasField("shape"):
+        return None
+    axes = kind.tensor_type.shape.dim
+    return [axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param for axis in axes]
+
+
+def _static(kind: TypeProto, symbols: Mapping[str, int]) -> Shape | None:
+    dimensions = _dimensions(kind)
+    sizes = tuple(symbols.get(each, -1) if isinstance(each, str) else each for each in dimensions or ())
+    return None if dimensions is None or -1 in sizes else sizes
+
+
+class Tensors:
+    """What is known of each tensor of a model's main graph."""
+
+    def __init__(self, model: ModelProto, given: Mapping[str, Shape]) -> None:
+        graph = model.graph
+        self.opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+        self.shapes: dict[str, Shape] = {}
+        self.types: dict[str, int] = {}
+        self.origins: dict[str, str] = {}  # of each constant: the stored tensor that it is made from
+        self.failures: dict[str, str] = {}  # why a tensor has no shape
+        self._values: dict[str, TensorProto] = {}
+        self._symbols: dict[str, int] = {}
+        self._declared = {each.name: each.type for each in (*graph.value_info, *graph.output)}
+        for tensor in graph.initializer:
+            self._set_constant(tensor.name, tensor)
+        for sparse in graph.sparse_initializer:
+            self._set_constant(sparse.values.name, TensorProto(dims=sparse.dims, data_type=sparse.values.data_type))
+        self._set_inputs({each.name: each.type for each in graph.input if each.name not in self.origins}, given)
+        for node in graph.node:
+            self._visit(node)
+
+    def _set_constant(self, name: str, tensor: TensorProto) -> None:
+        self.shapes[name], self.types[name], self.origins[name] = tuple(tensor.dims), tensor.data_type, name
+        if math.prod(tensor.dims) <= _MAX_VALUES and tensor.data_location != TensorProto.EXTERNAL:
+            self._values[name] = tensor
+
+    def _set_inputs(self, inputs: dict[str, TypeProto], given: Mapping[str, Shape]) -> None:
+        """One `--shape` also settles the other inputs that share its named axes."""
+        for name, shape in given.items():
+            if name not in inputs:
+                raise ValueError(f"--shape names {name!r}, but the inputs are {', '.join(map(repr, inputs))}")
+            dimensions = _dimensions(inputs[name])
+            if dimensions is not None and len(dimensions) != len(shape):
+                raise ValueError(f"--shape gives {name!r} {len(shape)} axes, but it has {len(dimensions)}")
+            pairs = list(zip(dimensions or (), shape, strict=False))
+            self._symbols |= {each: size for each, size in pairs if each and isinstance(each, str)}
+            if any(isinstance(each, int) and each != size for each, size in pairs):
+                self._declared = {}  # they are the shapes for another input
+        for name, kind in inputs.items():
+            known = given.get(name) or _static(kind, self._symbols)
+            if known is not None:
+                self.shapes[name], self.types[name] = known, kind.tensor_type.elem_type
+            elif kind.HasField("tensor_type"):
+                form = " x ".join(str(each) if each != "" else "?" for each in _dimensions(kind) or "?")
+                raise ValueError(f"the input {name!r} has the dynamic shape {form}: set it with --shape {name}=SHAPE")
+
+    def _visit(self, node: NodeProto) -> None:
+        inputs, outputs = [name for name in node.input if name], [name for name in node.output if name]
+        if missing := [name for name in inputs if name not in self.shapes]:
+            failure = self.failures.get(missing[0], f"the shape of {missing[0]} is unknown")
+        else:
+            failure = f"the shape of {node.op_type} {node.name or ''.join(outputs[:1])}'s result is unknown"
+            try:
+                self._infer(node)
+            except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+                failure = f"{failure}: {' '.join(str(error).split())}"
+            except onnx.defs.SchemaError:
+                pass
+        for name in outputs:
+            if name not in self.shapes and name in self._declared:
+                self._learn(name, self._declared[name])
+            if name not in self.shapes:
+                self.failures[name] = failure
+            if all(each in self.origins for each in inputs) and not any(subgraphs(node)):
+                sizes = {math.prod(self.shapes.get(each, ())) for each in (name, *inputs[:1])}
+                same_values = inputs and len(sizes) == 1 and node.op_type != "ConstantOfShape"
+                self.origins[name] = self.origins[inputs[0]] if same_values else name
+        if is_standard(node) and not missing and outputs and all(name in self.shapes for name in outputs):
+            self._evaluate(node, inputs, outputs)
+
+    def _learn(self, name: str, kind: TypeProto) -> None:
+        if (shape := _static(kind, self._symbols)) is not None:
+            self.shapes[name], self.types[name] = shape, kind.tensor_type.elem_type
+
+    def _infer(self, node: NodeProto) -> None:
+        if node.domain == "com.microsoft" and node.op_type in _LIKE_STANDARD:
+            return self._infer_quantized(node)
+        if is_standard(node):
+            schema = onnx.defs.get_schema(node.op_type, self.opset)
+            names = self.shapes if any(subgraphs(node)) else filter(None, node.input)  # a branch may use any tensor
+            types = {name: helper.make_tensor_type_proto(self.types[name], self.shapes[name]) for name in names}
+            values = {name: self._values[name] for name in node.input if name in self._values}
+            imports = [helper.make_opsetid("", self.opset)]
+            for name, kind in onnx.shape_inference.infer_node_outputs(
+                schema, node, types, values, None, imports
+            ).items():
+                self._learn(name, kind)
+
+    def _infer_quantized(self, node: NodeProto) -> None:
+        op, taken = _LIKE_STANDARD[node.op_type]
+        options, inputs, schema = attributes(node), node.input[taken], onnx.defs.get_schema(op, 13)
+        if not options.get("channels_last"):
+            options = {name: value for name, value in options.items() if name in schema.attributes}
+            types = {name: helper.make_tensor_type_proto(TensorProto.FLOAT, self.shapes[name]) for name in inputs}
+            standard = helper.make_node(op, inputs, node.output, **options)
+            for name, kind in onnx.shape_inference.infer_node_outputs(schema, standard, types).items():
+                self._learn(name, kind)
+                is_float = op == "Gemm" and not any(node.input[7:])  # it has no output scale
+                self.types[name] = TensorProto.FLOAT if is_float else self.types[inputs[0]]
+
+    def _evaluate(self, node: NodeProto, inputs: list[str], outputs: list[str]) -> None:
+        if any(math.prod(self.shapes[name]) > _MAX_VALUES for name in outputs):
+            return
+        options = attributes(node)
+        results: list[Any] = []
+        if node.op_type == "Constant" and "value" in options:
+            self._set_constant(outputs[0], options["value"])
+        elif node.op_type == "Shape":
+            results = [np.array(self.shapes[inputs[0]][options.get("start") : options.get("end")], np.int64)]
+        elif node.op_type == "Size":
+            results = [np.array(math.prod(self.shapes[inputs[0]]), np.int64)]
+        elif node.op_type in {"Constant", *_SHAPE_ARITHMETIC} and all(name in self._values for name in inputs):
+            from onnx.reference import ReferenceEvaluator
+
+            # Whatever goes wrong, the value stays unknown, and a layer that needed it is listed as not counted.
+            with contextlib.suppress(Exception), np.errstate(all="ignore"):
+                feeds = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
+                # A bare node would be run as the newest operator set defines it.
+                graph = helper.make_graph([node], "", [], list(map(helper.make_empty_tensor_value_info, outputs)))
+                results = list(ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds))
+        for name, result in zip(outputs, results, strict=False):
+            self._values[name] = numpy_helper.from_array(np.asarray(result), name)
+
+    def text(self, name: str) -> str:
+        return shape_text(self.shapes[name])
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self.types[name])
