@@ -12,7 +12,6 @@ from dispatch.blas.implementations import Gemm, Im2col
 from dispatch.core.devices import Array
 from dispatch.core.dtypes import INT32
 from dispatch.core.epilogue import finish
-from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments, Parameters, Plan
 from dispatch.core.problems import MatmulProblem, Operand, ProductProblem, dense_strides
 from dispatch.core.quant import Quant
@@ -67,8 +66,6 @@ class _Gemm(Gemm):
     def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
         if not _is_8_bit(problem):
             return super().plan(problem, parameters)
-        if reason := self.late_refusal(problem):
-            raise Declined(reason)
         library = self.library()
         multiply = batches.prepare(library, problem.x, problem.w, problem.out._replace(dtype=INT32))
 

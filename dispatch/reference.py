@@ -54,7 +54,7 @@ def _multiply(xp: Any, problem: MatmulProblem, arguments: Arguments) -> None:
 
 
 def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:
-    """Along one spatial axis: the input index of each tap of each output, which are real, and the divisors."""
+    """Along one spatial axis: each window's first input, how many inputs it sees, and its divisor."""
     size, outputs = problem.x.shape[2 + axis], problem.out.shape[2 + axis]
     position, (before, after), gap = np.arange(outputs), problem.padding[axis], problem.dilation[axis]
     if problem.kernel is None:
@@ -64,9 +64,7 @@ def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:
         stop = np.minimum(start + (problem.kernel[axis] - 1) * gap + 1, size + after)
     first_real = np.where(start < 0, start % gap, start)
     count = np.maximum(-(-(np.minimum(stop, size) - first_real) // gap), 0)
-    tap = np.arange(count.max())[:, None]
-    divisor = stop - start if problem.count_include_pad else count
-    return np.minimum(first_real + tap * gap, size - 1), tap < count, np.maximum(divisor, 1)
+    return first_real, count, np.maximum(stop - start if problem.count_include_pad else count, 1)
 
 
 def _lowest(dtype: np.dtype[Any]) -> Any:
@@ -80,22 +78,34 @@ def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> 
     return quotient + ((total < 0) & (remainder != 0))  # towards zero, as in PyTorch
 
 
-def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
-    values = arguments.x.astype(problem.sum_type, copy=False)
+def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
+    """Python loops over the windows or over their taps, whichever are fewer."""
     neutral = problem.sum_type.type(0) if problem.average else _lowest(problem.sum_type)
-    combine, divisor = xp.add if problem.average else xp.maximum, np.ones((), INT64)
+    reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, problem.sum_type)
+    gap, leading = problem.dilation[axis - 2], (slice(None),) * axis
+    if len(first) < count.max():
+        for index in np.flatnonzero(count).tolist():
+            window = values[*leading, int(first[index]) : int(first[index] + count[index] * gap) : gap]
+            reduced[*leading, index] = window.sum(axis) if problem.average else window.max(axis)
+        return reduced
+    for tap in range(count.max()):
+        taken = values.take(xp.asarray(np.minimum(first + tap * gap, values.shape[axis] - 1)), axis)
+        is_real = along_axis(xp.asarray(tap < count), axis, values.ndim)
+        (xp.add if problem.average else xp.maximum)(reduced, xp.where(is_real, taken, neutral), out=reduced)
+    return reduced
+
+
+def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
+    values, divisor = arguments.x.astype(problem.sum_type, copy=False), np.ones(())  # a window can pass 2**63
     for axis in range(2, values.ndim):
-        indices, real, divisors = _windows(problem, axis - 2)
-        shape = (*values.shape[:axis], len(divisors), *values.shape[axis + 1 :])
-        reduced = xp.full(shape, neutral, problem.sum_type)
-        for index, is_real in zip(xp.asarray(indices), xp.asarray(real), strict=True):
-            tap = xp.where(along_axis(is_real, axis, values.ndim), values.take(index, axis), neutral)
-            combine(reduced, tap, out=reduced)
-        values, divisor = reduced, divisor * along_axis(divisors, axis, values.ndim)
-    if problem.average:
-        divisor = xp.asarray(divisor.astype(problem.sum_type))
-        eight_bits = problem.x.dtype.itemsize == 1
-        values = _integer_mean(xp, values, divisor, eight_bits) if is_integer(values.dtype) else values / divisor
+        first, count, divisors = _windows(problem, axis - 2)
+        values = _pool_along(xp, problem, values, axis, first, count)
+        divisor = divisor * along_axis(divisors, axis, values.ndim)
+    if problem.average and is_integer(values.dtype):
+        divisor = xp.asarray(np.minimum(divisor, 2.0**62).astype(problem.sum_type))
+        values = _integer_mean(xp, values, divisor, half_to_even=problem.x.dtype.itemsize == 1)
+    elif problem.average:
+        values = values / xp.asarray(divisor.astype(problem.sum_type))
     arguments.out[...] = values
 
 

@@ -156,6 +156,13 @@ def test_8_bit_means_round_half_to_even(xp):
     assert_everywhere(xp, [[[0, 2, 2, -2]]], dispatch.avg_pool1d, np.int8([[[0, 1, 1, 2, 2, 3, -1, -2]]]), 2)
 
 
+def test_windows_far_larger_than_the_input(xp):
+    x, size = ones(1, 8, 2, 2, 2), 2**30
+    assert_everywhere(xp, np.full((1, 8, 1, 1, 1), 8 / size**3), dispatch.avg_pool3d, x, size, size, size // 2)
+    assert_everywhere(xp, ones(1, 8, 1, 1, 1), dispatch.max_pool3d, x, size, size, size // 2)
+    assert_everywhere(xp, np.full((1, 1, 1, 1, 1), 8), dispatch.conv3d, x, ones(1, 8, 1, 1, 1), stride=size)
+
+
 def test_macs_and_flops():
     product = dispatch.explain(dispatch.matmul, ones(2, 3), ones(3, 4))
     assert (product.macs, product.flops) == (24, 48)
