@@ -95,6 +95,7 @@ typedef struct {
     int64_t block_inputs, block_outputs, sweep_outputs;
     bool in_place;      /* read x where it lies instead of staging it */
     bool outputs_outer; /* consecutive jobs share weights rather than input */
+    bool prefetches;    /* x and out are large enough to be worth fetching ahead */
     bool shared_panels; /* weights arrive packed; otherwise each job packs its own */
 
     /* Set by dsp_prepare. */

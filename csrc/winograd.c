@@ -2,6 +2,7 @@
  *
  * A job transforms a few tiles into scratch. Then, one panel of output channels at a time, it multiplies each plane
  * and transforms the sums back. With dilation, each sub-grid of outputs is tiled as a dense problem of its own. */
+#include "prefetch.h"
 #include "winograd.h"
 
 enum { STRIP_BYTES = 24 * 1024 };
@@ -45,7 +46,8 @@ static void prepare(dsp_plan *plan) {
     }
     int64_t lane = size_of(shape->sum_type), width = shape->vectors * shape->lanes, tiles = plan->block[3];
     state->depth = round_up(divide_up(plan->inputs, shape->group), shape->depth_multiple);
-    state->column_bytes = state->planes * state->folded_taps * state->depth * lane;
+    state->plane_depth = state->folded_taps * state->depth | (state->depth >= 64);
+    state->column_bytes = state->planes * state->plane_depth * lane;
     state->channel_bytes = round_up(state->depth, shape->lanes) * lane;
     state->tile_stride = state->folded_taps * state->channel_bytes;
     if (state->tile_stride % 1024 == 0) state->tile_stride += DSP_LINE;
@@ -56,7 +58,8 @@ static void prepare(dsp_plan *plan) {
     state->output_jobs = divide_up(plan->outputs, plan->block_outputs);
     state->panel_count = divide_up(plan->outputs, width);
 
-    state->strips_at = reserve(plan, (tiles + 1) * sizeof(strip));
+    state->strips_at = reserve(plan, 2 * (tiles + 1) * sizeof(strip)); /* this job's, and the next one's */
+    state->spans_at = reserve(plan, 3 * tiles * state->outputs[0] * sizeof(dsp_span));
     state->staged_at = reserve(plan, state->strip_tiles * state->planes * state->channel_bytes);
     state->inputs_at = reserve(plan, state->planes * state->input_plane);
     state->rows_at = reserve(plan, tiles * sizeof(char *));
@@ -141,9 +144,10 @@ static void transform_inputs(const dsp_call *call, char *scratch, const char *x,
             *run++ = plane * state->input_plane + folded * state->channel_bytes;
 }
 
-static void multiply_planes(const dsp_call *call, char *scratch, const char *panel, int64_t tiles, int64_t width) {
+static void multiply_planes(const dsp_call *call, char *scratch, const char *panel, int64_t tiles, int64_t width,
+                            dsp_prefetcher *prefetcher) {
     const winograd_state *state = state_of(call->plan);
-    int64_t lane = size_of(call->kernels->shape.sum_type), column_bytes = state->folded_taps * state->depth * lane;
+    int64_t share = divide_up(prefetcher->lines, state->planes), lane = size_of(call->kernels->shape.sum_type), column_bytes = state->plane_depth * lane;
     dsp_product product = {
         .rows = (const char **)(scratch + state->rows_at),
         .runs = (const int64_t *)(scratch + state->runs_at),
@@ -153,39 +157,69 @@ static void multiply_planes(const dsp_call *call, char *scratch, const char *pan
     };
     for (int plane = 0; plane < state->planes; plane++) {
         product.upcoming = product.panels + width * column_bytes;
+        dsp_prefetch(prefetcher, share);
         call->kernels->multiply(&product);
         product.panels = product.upcoming, product.runs += state->folded_taps, product.store.out += state->sums_plane;
+    }
+}
+
+/* The outputs of a strip's first line, and how many of its lines exist. */
+static dsp_region strip_region(const dsp_plan *plan, const dsp_group *group, const strip *strip, int64_t column,
+                               int64_t width, int64_t *lines) {
+    const dsp_axis *axis = plan->axis;
+    const dsp_layout *out = &plan->out;
+    int64_t left[3], offset = group->out + strip->image * out->outer + column * out->channel;
+    for (int i = 0; i < 3; i++) {
+        offset += strip->output[i] * out->axis[i], left[i] = axis[i].outputs - strip->output[i];
+        if (axis[i].dilation > 1) left[i] = divide_up(left[i], axis[i].dilation);
+    }
+    *lines = lesser(axis[1].tile, left[1]);
+    return (dsp_region){offset, axis[2].dilation * out->axis[2], 1, lesser(strip->tiles * axis[2].tile, left[2]),
+                        group->channel + column, lesser(width, plan->outputs - column)};
+}
+
+static void expect_outputs(const dsp_call *call, dsp_prefetcher *prefetcher, const strip *strips, const dsp_group *group,
+                           int64_t column, int64_t width) {
+    const dsp_plan *plan = call->plan;
+    for (int64_t lines; strips->tiles; strips++) {
+        dsp_region region = strip_region(plan, group, strips, column, width, &lines);
+        for (; lines--; region.offset += plan->axis[1].dilation * plan->out.axis[1]) dsp_expect_region(call, prefetcher, &region);
+    }
+}
+
+/* Of the last slice's lines, only those that no earlier tile has brought in. */
+static void expect_inputs(const dsp_call *call, dsp_prefetcher *prefetcher, const strip *strips, const char *x) {
+    const dsp_plan *plan = call->plan;
+    const dsp_axis *axis = plan->axis;
+    const dsp_layout *layout = &plan->x;
+    for (int64_t size = size_of(layout->type); strips->tiles; strips++) {
+        int64_t offset = strips->image * layout->outer;
+        for (int i = 0; i < 3; i++)
+            offset += (strips->output[i] * axis[i].stride - axis[i].before + (axis[i].kernel - 1) * axis[i].dilation) * layout->axis[i];
+        for (int64_t line = 0; line < axis[1].tile; line++, offset += axis[1].dilation * layout->axis[1]) {
+            dsp_matrix pixels = {x + offset * size, layout->type, axis[2].dilation * layout->axis[2] * size, layout->channel * size};
+            dsp_expect(prefetcher, pixels, strips->tiles * axis[2].tile, plan->inputs);
+        }
     }
 }
 
 static void emit_tiles(dsp_call *call, char *scratch, const dsp_group *group, int64_t column, int64_t width) {
     const dsp_plan *plan = call->plan;
     const winograd_state *state = state_of(plan);
-    const dsp_axis *axis = plan->axis;
-    const dsp_layout *out = &plan->out;
     dsp_transform transform = transform_of(state);
     transform.channels = width, transform.pixels = scratch + state->pixels_at;
     transform.planes = scratch + state->sums_at, transform.plane_stride = state->sums_plane;
     transform.tile_stride = transform.pixel_stride = width * size_of(call->kernels->shape.sum_type);
 
     for (const strip *each = (const strip *)(scratch + state->strips_at); each->tiles; each++) {
-        transform.tiles = each->tiles, transform.line_stride = each->tiles * axis[2].tile * transform.pixel_stride;
+        transform.tiles = each->tiles, transform.line_stride = each->tiles * plan->axis[2].tile * transform.pixel_stride;
         if (!call->kernels->winograd_output(&transform)) dsp_fail(call, DSP_NON_FINITE);
         transform.planes += each->tiles * transform.tile_stride;
-        dsp_region region = {
-            .offset = group->out + each->image * out->outer + column * out->channel,
-            .pixel_stride = axis[2].dilation * out->axis[2],
-            .images = 1,
-            .pixels = lesser(each->tiles * axis[2].tile, divide_up(axis[2].outputs - each->output[2], axis[2].dilation)),
-            .channel = group->channel + column,
-            .channels = lesser(width, plan->outputs - column),
-        };
-        for (int i = 0; i < 3; i++) region.offset += each->output[i] * out->axis[i];
-        for (int64_t line = 0; line < axis[1].tile && each->output[1] + line * axis[1].dilation < axis[1].outputs; line++) {
+        int64_t lines;
+        dsp_region region = strip_region(plan, group, each, column, width, &lines);
+        for (int64_t line = 0; line < lines; line++, region.offset += plan->axis[1].dilation * plan->out.axis[1])
             dsp_emit(call, &region, transform.pixels + line * transform.line_stride, transform.pixel_stride,
                      scratch + state->emit_at);
-            region.offset += axis[1].dilation * out->axis[1];
-        }
     }
 }
 
@@ -205,7 +239,16 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
         char *panel = plan->shared_panels ? shared_panel(call, group.weights, column) : worker->scratch + state->panel_at;
         if (!plan->shared_panels && replaces(&worker->weights_key, group.weights * plan->outputs + column))
             dsp_pack_winograd_panel(call, worker->scratch, panel, group.w, group.channel, column);
-        multiply_planes(call, worker->scratch, panel, tiles, width);
+        dsp_prefetcher prefetcher = dsp_start_prefetcher(worker->scratch + state->spans_at);
+        if (plan->prefetches) {
+            strip *strips = (strip *)(worker->scratch + state->strips_at), *next = strips + plan->block[3] + 1;
+            expect_outputs(call, &prefetcher, strips, &group, column, width);
+            if (column + width >= plan->outputs) {
+                list_strips(plan, next, first_tile + tiles, lesser(first_tile + 2 * tiles, state->tile_count));
+                expect_inputs(call, &prefetcher, next, group.x);
+            }
+        }
+        multiply_planes(call, worker->scratch, panel, tiles, width, &prefetcher);
         emit_tiles(call, worker->scratch, &group, column, width);
     }
 }

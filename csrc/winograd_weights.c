@@ -48,7 +48,7 @@ void dsp_pack_winograd_panel(dsp_call *call, char *scratch, char *panel, const c
     dsp_weights weights = dsp_panel_weights(call, w, channel, column, scratch + state->gather_at);
     int64_t row_bytes = weights.width * size_of(shape->sum_type), step = dsp_gather_inputs(plan);
     int64_t taps = count_taps(plan), tile_taps = taps / state->folded_taps;
-    int64_t plane_bytes = state->folded_taps * state->depth * row_bytes;
+    int64_t plane_bytes = state->plane_depth * row_bytes;
     bool integers = shape->group > 1;
     weight_totals totals;
     if (integers) memset(&totals, 0, sizeof totals), memset(panel, 0, state->planes * plane_bytes);

@@ -1,5 +1,20 @@
 /* Depthwise convolution with vectors along the channels. Each loaded pixel feeds every output that it is under. */
 
+INLINE void OF_MATH(add_segment)(VECTOR *sums, const char *pixel, int64_t pixel_stride, uint64_t mask,
+                                 const VECTOR *weights, int taps, int stride) {
+    VECTOR line[7];
+    UNROLL for (int tap = 0; tap < taps; tap++) line[tap] = weights[tap];
+    _Pragma("GCC unroll 24") for (int j = 0; j < (DSP_STRIP - 1) * stride + taps; j++) {
+        VECTOR x = {0};
+        if (__builtin_expect(mask >> j & 1, 1)) x = LOAD(VECTOR, pixel);
+        pixel = opaque(pixel + pixel_stride);
+        UNROLL for (int tap = 0; tap < taps; tap++)
+            if (j >= tap && (j - tap) % stride == 0 && (j - tap) / stride < DSP_STRIP)
+                sums[(j - tap) / stride] = DOT(x, line[tap], sums[(j - tap) / stride]);
+        __asm__("" ::: "memory"); /* as in the tile */
+    }
+}
+
 INLINE void OF_MATH(strip_vectors)(const dsp_strip *given, int taps, int stride) {
     const dsp_strip s = *given;
     const dsp_epilogue *e = s.store.epilogue;
@@ -7,18 +22,10 @@ INLINE void OF_MATH(strip_vectors)(const dsp_strip *given, int taps, int stride)
     for (int64_t at = 0; at < s.channels * (int64_t)sizeof(SCALAR); at += VECTOR_BYTES) {
         VECTOR sums[DSP_STRIP] = {0};
         for (const dsp_segment *segment = s.segments; segment < s.segments + s.segment_count; segment++, weights += taps) {
-            const char *pixel = segment->pixels + at;
-            const uint64_t mask = segment->mask;
-            VECTOR line[7];
-            UNROLL for (int tap = 0; tap < taps; tap++) line[tap] = weights[tap];
-            _Pragma("GCC unroll 24") for (int j = 0; j < (DSP_STRIP - 1) * stride + taps; j++) {
-                VECTOR x = {0};
-                if (__builtin_expect(mask >> j & 1, 1)) x = LOAD(VECTOR, pixel);
-                pixel = opaque(pixel + s.pixel_stride);
-                UNROLL for (int tap = 0; tap < taps; tap++)
-                    if (j >= tap && (j - tap) % stride == 0 && (j - tap) / stride < DSP_STRIP)
-                        sums[(j - tap) / stride] = DOT(x, line[tap], sums[(j - tap) / stride]);
-            }
+            const uint64_t all = (UINT64_C(1) << ((DSP_STRIP - 1) * stride + taps)) - 1;
+            if (taps <= 3 && (segment->mask & all) == all)
+                OF_MATH(add_segment)(sums, segment->pixels + at, s.pixel_stride, all, weights, taps, stride);
+            else OF_MATH(add_segment)(sums, segment->pixels + at, s.pixel_stride, segment->mask, weights, taps, stride);
         }
 #define EACH_OUTPUT UNROLL for (int i = 0; i < DSP_STRIP; i++)
         if (e) {

@@ -6,32 +6,45 @@ INLINE VECTOR OF_SUM(per_channel)(const dsp_store *store, const char *values, in
     return LOAD_SOME(SUM, values + column * sizeof(SCALAR), SUM_TYPE, count);
 }
 
+INLINE VECTOR OF_SUM(biased_sums)(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column,
+                                  int64_t count) {
+    VECTOR v = LOAD(VECTOR, sums + column * sizeof(SCALAR));
+    if (store->partial) v += LOAD(VECTOR, store->partial + column * sizeof(SCALAR));
+    return e->bias ? v + OF_SUM(per_channel)(store, e->bias, column, count) : v;
+}
+
 #if SUM_IS_I32
 /* Each step is rounded on its own, so that every implementation gives the same bits. */
-INLINE void requantize(char *out, vi32 sums, const char *residual, const dsp_epilogue *e, vf32 scale, int64_t count) {
-    vf32 v = __builtin_convertvector(sums, vf32) * scale, low = SPLAT(vf32, e->low.f32), high = SPLAT(vf32, e->high.f32);
-    if (residual && e->residual_type == DSP_F32) {
-        v += (LOAD_SOME(f32, residual, DSP_F32, count) - (float)e->residual_zero) * e->residual_scale;
-    } else if (residual) {
-        vi32 centred = LOAD_SOME(i32, residual, e->residual_type, count) - e->residual_zero;
-        v += __builtin_convertvector(centred, vf32) * e->residual_scale;
-    }
-    if (e->out_type == DSP_F32) STORE_SOME(f32, out, DSP_F32, count, min_f32(high, max_f32(low, v)));
-    else STORE_SOME(i32, out, DSP_U8, count, round_f32(min_f32(max_f32(v, low), high)) + e->out_zero);
+INLINE vf32 scale_sums(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column, int64_t count) {
+    vf32 v = __builtin_convertvector(biased_sums_i32(store, e, sums, column, count), vf32);
+    v *= per_channel_f32(store, (const char *)e->scale, column, count);
+    if (!store->residual) return v;
+    const char *residual = store->residual + column * size_of(e->residual_type);
+    if (e->residual_type == DSP_F32)
+        return v + (LOAD_SOME(f32, residual, DSP_F32, count) - (float)e->residual_zero) * e->residual_scale;
+    vi32 centred = LOAD_SOME(i32, residual, e->residual_type, count) - e->residual_zero;
+    return v + __builtin_convertvector(centred, vf32) * e->residual_scale;
+}
+
+/* Short of the output's zero point. NaN becomes the lowest value. */
+INLINE vi32 to_bytes(vf32 v, const dsp_epilogue *e) {
+    return round_f32(min_f32(max_f32(v, SPLAT(vf32, e->low.f32)), SPLAT(vf32, e->high.f32)));
 }
 #endif
 
 INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column,
                                   int64_t count) {
-    VECTOR v = LOAD(VECTOR, sums + column * sizeof(SCALAR));
     char *out = store->out + column * size_of(e->out_type);
-    const char *residual = store->residual ? store->residual + column * size_of(e->residual_type) : NULL;
-    if (store->partial) v += LOAD(VECTOR, store->partial + column * sizeof(SCALAR));
-    if (e->bias) v += OF_SUM(per_channel)(store, e->bias, column, count);
 #if SUM_IS_I32
-    if (e->scale) return requantize(out, v, residual, e, per_channel_f32(store, (const char *)e->scale, column, count), count);
+    if (e->scale) {
+        vf32 v = scale_sums(store, e, sums, column, count);
+        if (e->out_type != DSP_F32) return STORE_SOME(i32, out, DSP_U8, count, to_bytes(v, e) + e->out_zero);
+        return STORE_SOME(f32, out, DSP_F32, count, min_f32(SPLAT(vf32, e->high.f32), max_f32(SPLAT(vf32, e->low.f32), v)));
+    }
 #endif
-    if (residual) v += LOAD_SOME(SUM, residual, e->residual_type, count);
+    VECTOR v = OF_SUM(biased_sums)(store, e, sums, column, count);
+    if (store->residual)
+        v += LOAD_SOME(SUM, store->residual + column * size_of(e->residual_type), e->residual_type, count);
 #if SUM_IS_FLOAT
     if (e->activation != DSP_CLAMP) v = OF_SUM(activate)(v, e->activation);
     else
@@ -45,6 +58,13 @@ INLINE void OF_SUM(finish_rows)(dsp_store store, dsp_epilogue e, const char *sum
                                 int64_t columns, bool whole_vectors) {
     for (; rows--; sums += stride, store.out += store.out_stride) {
         int64_t column = 0;
+#if SUM_IS_I32 && defined(store_8_from_two)
+        for (; whole_vectors && e.out_type == DSP_U8 && column + 2 * LANES <= columns; column += 2 * LANES) {
+            vi32 low = to_bytes(scale_sums(&store, &e, sums, column, LANES), &e);
+            vi32 high = to_bytes(scale_sums(&store, &e, sums, column + LANES, LANES), &e);
+            store_8_from_two(store.out + column, low, high, e.out_zero);
+        }
+#endif
         for (; column + LANES <= columns; column += LANES) OF_SUM(finish_vector)(&store, &e, sums, column, LANES);
         if (!whole_vectors && column < columns) OF_SUM(finish_vector)(&store, &e, sums, column, columns - column);
         if (store.residual) store.residual += store.residual_stride;

@@ -1,8 +1,10 @@
 """native.few_rows: products that read each weight once, unpacked. See csrc/few_rows.c."""
 
+import dataclasses
+
 from dispatch.bindings.native import lib, machine
-from dispatch.core.implementation import Parameters
-from dispatch.core.problems import MatmulProblem
+from dispatch.core.implementation import Arguments, Parameters, Plan
+from dispatch.core.problems import MatmulProblem, dense_strides
 from dispatch.native import work
 from dispatch.native.arithmetic import c_type, tile_for, type_refusal
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
@@ -31,6 +33,16 @@ def _refusal(problem: MatmulProblem, nest: Nest) -> str | None:
     if c_type(nest.w.dtype) not in (tile.operand_type, *_CONVERTED.get(tile.math, ())):
         return f"It does not convert {nest.w.dtype} to {problem.sum_type} in registers."
     return nest_refusal(nest)
+
+
+def _by_column(problem: MatmulProblem) -> MatmulProblem | None:
+    """The problem with prepacked integers stored by column, where each multiplication takes twice as many."""
+    w, ndim = problem.w, len(problem.w.shape)
+    if not problem.prepacked or tile_for(problem).group == 1 or w.strides[-2] <= 1 or w.shape[-2] < 64:
+        return None
+    return dataclasses.replace(
+        problem, w=w._replace(strides=dense_strides(w.shape, (*range(ndim - 2), ndim - 1, ndim - 2)))
+    )
 
 
 def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Schedule:
@@ -68,9 +80,21 @@ class FewRows(Native[MatmulProblem]):
         return refusals[0] if all(refusals) else None
 
     def schedule(self, problem: MatmulProblem, parameters: Parameters) -> Schedule:
-        nests = [nest for nest in self._nests(problem) if not _refusal(problem, nest)]
+        problem = _by_column(problem) or problem
         # The orientation decides the order of additions, so it must not depend on the threads.
-        return _schedule(problem, nests[0], parameters)
+        nest = next(nest for nest in self._nests(problem) if not _refusal(problem, nest))
+        return _schedule(problem, nest, parameters)
+
+    def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
+        run, name, form = super().plan(problem, parameters), self.name, repr(problem.w)
+        if _by_column(problem) is None:
+            return run
+
+        def run_by_column(given: Arguments) -> None:
+            assert given.forms is not None
+            run(dataclasses.replace(given, w=given.forms.get(name, form, lambda: given.w.mT.copy().mT)))
+
+        return run_by_column
 
 
 IMPLEMENTATIONS = (FewRows(MatmulProblem),)

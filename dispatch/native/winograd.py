@@ -125,6 +125,7 @@ class Winograd(Native[ConvProblem]):
             "threads": threads,
             "block": (1, 1, 1, block),
             "block_outputs": outputs,
+            "prefetches": problem.x.bytes + problem.out.bytes > 2 * threads * cache,
             "shared_panels": not private,
         }
         return Schedule(lib.DSP_WINOGRAD, nest, tile, seconds, fields)
