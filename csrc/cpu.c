@@ -26,7 +26,7 @@ static void detect_architecture(dsp_cpu *cpu) {
 static void detect_architecture(dsp_cpu *cpu) {}
 #endif
 
-void dsp_detect_cpu(dsp_cpu *cpu) {
+void dsp_detect_cpu(dsp_cpu *cpu, bool wants_amx) {
     *cpu = (dsp_cpu){0};
 #ifdef _SC_LEVEL1_DCACHE_SIZE
     cpu->l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);

@@ -7,9 +7,10 @@ typedef enum {
     DSP_F32, DSP_F64, DSP_F16, DSP_BF16, DSP_I8, DSP_U8, DSP_I16, DSP_U16, DSP_I32, DSP_U32, DSP_I64, DSP_U64
 } dsp_type;
 
-/* What gets multiplied. The sums of I8 and I16 are int32; the others keep their type. */
+/* What gets multiplied. The sums of I8 and I16 are int32; the others keep their type. I8_TILES is I8 on a matrix
+ * unit, which repays large products only. */
 typedef enum {
-    DSP_MATH_F32, DSP_MATH_F64, DSP_MATH_I8, DSP_MATH_I16, DSP_MATH_I32, DSP_MATH_I64, DSP_MATHS
+    DSP_MATH_F32, DSP_MATH_F64, DSP_MATH_I8, DSP_MATH_I8_TILES, DSP_MATH_I16, DSP_MATH_I32, DSP_MATH_I64, DSP_MATHS
 } dsp_math;
 
 typedef enum {
@@ -49,7 +50,8 @@ typedef struct {
     dsp_isa isas[8]; /* slowest first */
 } dsp_cpu;
 
-void dsp_detect_cpu(dsp_cpu *cpu);
+/* AMX needs the system's permission, which enlarges every signal stack. It is asked for only if `wants_amx`. */
+void dsp_detect_cpu(dsp_cpu *cpu, bool wants_amx);
 
 /* NULL where the instruction set has no kernel for this math. */
 const dsp_tile_shape *dsp_shape(const dsp_kernels *kernels, dsp_math math);

@@ -14,10 +14,11 @@ int64_t dsp_column_bytes(const dsp_plan *plan, int64_t inputs) {
     return lanes * size_of(shape_of(plan)->sum_type);
 }
 
-static void add_rows(int32_t *totals, const dsp_weights *weights, int64_t rows) {
+static void add_rows(int32_t *restrict totals, const dsp_weights *weights, int64_t rows) {
     const int32_t *values = (const int32_t *)weights->rows;
     for (int64_t row = 0; row < rows; row++, values += weights->width)
-        for (int64_t column = 0; column < weights->width; column++) totals[column] += values[column];
+        for (int64_t column = 0; column < weights->width; column += 4)
+            for (int i = 0; i < 4; i++) totals[column + i] += values[column + i];
 }
 
 /* With one tap and one operand per lane, gathering alone gives the panels' order. Where the lines of the matrix are

@@ -1,5 +1,6 @@
 /* The tile sizes and vector operations of AVX2 with FMA and F16C. */
 #pragma once
+#include "x86.h"
 
 #define VECTOR_BYTES 32
 #define TILE_ROWS 6
@@ -7,7 +8,6 @@
 
 #define DOTS_PER_CYCLE_f32 2.0
 #define DOTS_PER_CYCLE_f64 2.0
-#define DOTS_PER_CYCLE_i16 1.5
 #define DOTS_PER_CYCLE_i32 1.0
 #define DOTS_PER_CYCLE_i64 0.4
 
@@ -21,22 +21,13 @@
 #define min_i32(a, b) ((vi32)_mm256_min_epi32((__m256i)(a), (__m256i)(b)))
 #define round_f32(v) ((vi32)_mm256_cvtps_epi32(v))
 
-/* With intrinsics, compilers move sums from register to register and run out of them. */
-#define FMA_IN_PLACE(instruction, a, b, c) \
-    ({ __auto_type sum_ = (c); \
-       __asm__(instruction " %2, %1, %0" : "+x"(sum_) : "x"(b), "x"(a)); \
-       sum_; })
-#define dot_f32(a, b, c) FMA_IN_PLACE("vfmadd231ps", a, b, c)
-#define dot_f64(a, b, c) FMA_IN_PLACE("vfmadd231pd", a, b, c)
+#define dot_f32(a, b, c) IN_PLACE("vfmadd231ps", "x", a, b, c)
+#define dot_f64(a, b, c) IN_PLACE("vfmadd231pd", "x", a, b, c)
 #ifndef dot_i16
-#define dot_i16(a, b, c) \
-    ({ vi32 sum_ = (c), product_; \
-       __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum_), "=x"(product_) : "x"(b), "x"(a)); \
-       sum_; })
+#define dot_i16(a, b, c) MULTIPLY_THEN_ADD("x", a, b, c)
+#define DOTS_PER_CYCLE_i16 1.5
 #endif
 
-#define LOAD_8_BYTES(from) _mm_loadl_epi64((const __m128i *)(from))
-#define LOAD_16_BYTES(from) _mm_loadu_si128((const __m128i *)(from))
 #define load_i8(from) ((vi32)_mm256_cvtepi8_epi32(LOAD_8_BYTES(from)))
 #define load_u8(from) ((vi32)_mm256_cvtepu8_epi32(LOAD_8_BYTES(from)))
 #define load_i16(from) ((vi32)_mm256_cvtepi16_epi32(LOAD_16_BYTES(from)))
@@ -51,7 +42,6 @@
 #define load_part(from, bytes) \
     ((vi32)_mm256_maskload_epi32((const int *)(from), (__m256i)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int)(bytes))))
 #define store_part(to, v, bytes) store_pieces(to, (__m256i)(v), bytes)
-#define transpose_32_bytes transpose_32_bytes
 
 INLINE __m128i low_bytes(__m256i v) {
     v = _mm256_shuffle_epi8(v, _mm256_set1_epi32(0x0c080400));
@@ -76,22 +66,4 @@ INLINE void store_pieces(char *to, __m256i v, int64_t bytes) {
     if (bytes & 16) _mm_storeu_si128((__m128i *)to, rest), rest = _mm256_extracti128_si256(v, 1), to += 16;
     if (bytes & 8) _mm_storel_epi64((__m128i *)to, rest), rest = _mm_unpackhi_epi64(rest, rest), to += 8;
     if (bytes & 4) memcpy(to, &rest, 4);
-}
-
-/* Loading half vectors from two lines does the step that would have to cross halves. */
-INLINE void transpose_32_bytes(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size) {
-    const int n = 16 / size;
-    _Pragma("GCC unroll 2") for (int half = 0; half < 2; half++, from += 16, to += n * to_stride) {
-        __m256i v[4];
-        _Pragma("GCC unroll 4") for (int i = 0; i < n; i++)
-            v[i] = _mm256_set_m128i(LOAD_16_BYTES(from + (n + i) * from_stride), LOAD_16_BYTES(from + i * from_stride));
-        if (size == 4) {
-            __m256i low = _mm256_unpacklo_epi32(v[0], v[1]), high = _mm256_unpackhi_epi32(v[0], v[1]);
-            v[1] = _mm256_unpacklo_epi32(v[2], v[3]), v[3] = _mm256_unpackhi_epi32(v[2], v[3]), v[0] = low, v[2] = high;
-        }
-        _Pragma("GCC unroll 2") for (int i = 0; i < n; i += 2) {
-            _mm256_storeu_si256((__m256i *)(to + i * to_stride), _mm256_unpacklo_epi64(v[i], v[i + 1]));
-            _mm256_storeu_si256((__m256i *)(to + (i + 1) * to_stride), _mm256_unpackhi_epi64(v[i], v[i + 1]));
-        }
-    }
 }

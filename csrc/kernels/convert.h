@@ -14,7 +14,7 @@ INLINE int64_t read_integer(const char *from, dsp_type type) {
     }
 }
 
-/* Converts LANES_32 elements, or twice as many bytes to int16. */
+/* Converts one vector of a type narrower than 32 bits, and otherwise LANES_32 elements. */
 INLINE void convert_vector(char *to, dsp_type to_type, const char *from, dsp_type type, int32_t offset) {
     bool exact_in_f32 = type == DSP_F32 || size_of(type) <= 2;
     if (to_type == DSP_I16) {
@@ -30,7 +30,7 @@ INLINE void convert_vector(char *to, dsp_type to_type, const char *from, dsp_typ
         STORE(to, load_as_f64(halves, DSP_F32));
         STORE(to + VECTOR_BYTES, load_as_f64(halves + VECTOR_BYTES / 2, DSP_F32));
     } else if (size_of(to_type) == 1) {
-        typedef SHORT_VECTOR(uint8_t, LANES_32) bytes;
+        typedef SHORT_VECTOR(uint8_t, VECTOR_BYTES) bytes;
         STORE(to, LOAD(bytes, from) + (uint8_t)offset);
     } else {
         for (int i = 0; i < LANES_32; i++, from += size_of(type), to += size_of(to_type)) {
@@ -45,14 +45,16 @@ INLINE void convert_vector(char *to, dsp_type to_type, const char *from, dsp_typ
 
 INLINE void convert_rows(char *to, dsp_type to_type, int64_t stride, const dsp_matrix *matrix, dsp_type type,
                          int64_t rows, int64_t columns, int32_t offset) {
-    const int step = to_type == DSP_I16 ? 2 * LANES_32 : LANES_32, size = size_of(type), to_size = size_of(to_type);
+    const int size = size_of(type), to_size = size_of(to_type), step = VECTOR_BYTES / lesser(to_size, 4);
     const char *from = matrix->data;
     for (int64_t from_stride = matrix->row_stride; rows--; from += from_stride, to += stride) {
         if (columns < step) {
             vi32 in[2] = {0}, out[2];
-            memcpy(in, from, columns * size);
+            if (step * size <= VECTOR_BYTES) readable(from, type, columns, step, in);
+            else memcpy(in, from, columns * size);
             convert_vector((char *)out, to_type, (const char *)in, type, offset);
-            memcpy(to, out, columns * to_size);
+            if (to_size <= 4) write_back(to, to_type, columns, out);
+            else memcpy(to, out, columns * to_size);
             continue;
         }
         int64_t last = columns - step; /* the last vector overlaps the one before it */

@@ -10,7 +10,7 @@ INLINE void OF_MATH(add_segment)(VECTOR *sums, const char *pixel, int64_t pixel_
         pixel = opaque(pixel + pixel_stride);
         UNROLL for (int tap = 0; tap < taps; tap++)
             if (j >= tap && (j - tap) % stride == 0 && (j - tap) / stride < DSP_STRIP)
-                sums[(j - tap) / stride] = DOT(x, line[tap], sums[(j - tap) / stride]);
+                sums[(j - tap) / stride] = DOT_SINGLES(x, line[tap], sums[(j - tap) / stride]);
         __asm__("" ::: "memory"); /* as in the tile */
     }
 }

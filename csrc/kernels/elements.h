@@ -51,13 +51,13 @@ INLINE void store_as_i64(char *to, dsp_type type, vi64 v) { STORE(to, v); }
 /* Where to load a vector whose first `count` of `lanes` elements alone exist. `spare` is one vector. */
 INLINE const char *readable(const char *from, dsp_type type, int64_t count, int lanes, vi32 *spare) {
     if (count == lanes) return from;
-    *spare = size_of(type) >= 4 ? load_part(from, count * size_of(type)) : (vi32){0};
-    if (size_of(type) < 4) copy_short((char *)spare, from, count * size_of(type));
+    *spare = size_of(type) >= PART_GRAIN ? load_part(from, count * size_of(type)) : (vi32){0};
+    if (size_of(type) < PART_GRAIN) copy_short((char *)spare, from, count * size_of(type));
     return (const char *)spare;
 }
 
 INLINE void write_back(char *to, dsp_type type, int64_t count, const vi32 *spare) {
-    if (size_of(type) >= 4) store_part(to, *spare, count * size_of(type));
+    if (size_of(type) >= PART_GRAIN) store_part(to, *spare, count * size_of(type));
     else copy_short(to, (const char *)spare, count * size_of(type));
 }
 

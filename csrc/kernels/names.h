@@ -47,6 +47,13 @@
 #define dot_i32 fma_i32
 #define dot_i64 fma_i64
 
+/* NEON cannot add a lane's products side by side, so there only the total of DOT's lanes is right. These two keep
+ * the lanes apart everywhere. */
+#ifndef DOT_BROADCAST
+#define DOT_BROADCAST DOT /* `a` repeats one lane, and `b` is from a panel */
+#define DOT_SINGLES DOT   /* each lane's operand is in its low half, and one side's high half is 0 */
+#endif
+
 #define GROUP OF_MATH(GROUP)
 #define GROUP_f32 1
 #define GROUP_f64 1

@@ -10,7 +10,7 @@ INLINE void OF_MATH(step)(OF_MATH(tile) *sums, const char *const *a, int64_t off
     UNROLL for (int v = 0; v < vectors; v++) weights[v] = b[v];
     UNROLL for (int r = 0; r < rows; r++) {
         VECTOR x = SPLAT(VECTOR, LOAD(SCALAR, a[r] + offset));
-        UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] = DOT(x, weights[v], sums->at[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] = DOT_BROADCAST(x, weights[v], sums->at[r][v]);
         __asm__("" ::: "memory"); /* loads hoisted above this point would push sums out of their registers */
     }
 }
@@ -79,7 +79,11 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
 INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
     OF_MATH(tile) sums;
     EACH_SUM sums.at[r][v] = (VECTOR){0};
+#ifdef OWN_ACCUMULATE
+    OWN_ACCUMULATE(sums.at, p, cursor->row, cursor->column, rows, vectors);
+#else
     OF_MATH(accumulate)(&sums, p, cursor, rows, vectors);
+#endif
     OF_MATH(store_tile)(&sums, p, cursor->row, cursor->column, rows, vectors);
 }
 

@@ -64,8 +64,11 @@ INLINE vi32 dot_i16(vi32 a, vi32 b, vi32 c) { return c + (a << 16 >> 16) * (b <<
 INLINE vi32 round_f32(vf32 v) { return (vi32)(v + 0x1.8p23f) - (vi32)SPLAT(vf32, 0x1.8p23f); }
 #endif
 
+#ifndef PART_GRAIN
+#define PART_GRAIN 4
+#endif
 #ifndef load_part
-/* The first `bytes` of a vector, a multiple of 4 below VECTOR_BYTES. The rest is zero, and is not read. */
+/* The first `bytes` of a vector, a multiple of PART_GRAIN below VECTOR_BYTES. The rest is zero, and is not read. */
 INLINE vi32 load_part(const char *from, int64_t bytes) {
     vi32 v = {0};
     copy_short((char *)&v, from, bytes);

@@ -35,7 +35,7 @@ def _text(characters: Any) -> str:
 @functools.cache
 def _cpu() -> Any:
     cpu = ffi.new("dsp_cpu *")
-    lib.dsp_detect_cpu(cpu)
+    lib.dsp_detect_cpu(cpu, False)
     return cpu
 
 

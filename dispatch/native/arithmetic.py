@@ -41,6 +41,8 @@ class Tile(NamedTuple):
         whole, rest = divmod(-(-columns // self.lanes), self.width // self.lanes)
         dot = self.lanes * self.group / self.macs_per_cycle
         tiles, steps = -(-rows // self.rows), depth / self.group
+        if self.math == lib.DSP_MATH_I8_TILES:  # it works on whole tiles, is set up per call, and stores through memory
+            return (whole + (rest > 0)) * tiles * (steps * self.rows * 2 * dot + 200) + 400
 
         def panel(vectors: int) -> float:
             # Eight sums in flight hide a multiplier's latency, and narrower tiles wait on their loads.
@@ -60,7 +62,7 @@ def tile_of(math: int) -> Tile | None:
 
 
 def usual_tile(math: int) -> Tile:
-    """The tile of a math that every instruction set has, which is all but DSP_MATH_I8."""
+    """The tile of a math that every instruction set has, which is all but those of bytes."""
     tile = tile_of(math)
     assert tile is not None
     return tile
@@ -97,7 +99,8 @@ def tile_for(problem: ProductProblem) -> Tile:
     return usual_tile(lib.DSP_MATH_I16 if fit else lib.DSP_MATH_I32)
 
 
-def byte_tile_for(problem: ProductProblem) -> Tile | None:
-    """The tile of the dot-product instructions, if there are any and they suit the problem."""
-    bytes_ = is_8_bit(problem.x.dtype) and is_8_bit(problem.w.dtype)
-    return tile_of(lib.DSP_MATH_I8) if bytes_ and tile_for(problem).math == lib.DSP_MATH_I16 else None
+def byte_tiles_for(problem: ProductProblem) -> list[Tile]:
+    """The tiles of the instructions that multiply bytes, if there are any and they suit the problem."""
+    if not (is_8_bit(problem.x.dtype) and is_8_bit(problem.w.dtype) and tile_for(problem).math == lib.DSP_MATH_I16):
+        return []
+    return [tile for tile in map(tile_of, (lib.DSP_MATH_I8, lib.DSP_MATH_I8_TILES)) if tile]

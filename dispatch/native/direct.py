@@ -6,7 +6,7 @@ from dispatch.bindings.native import lib, machine
 from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem, Shape
 from dispatch.native import work
-from dispatch.native.arithmetic import Tile, byte_tile_for, c_type, tile_for, type_refusal
+from dispatch.native.arithmetic import Tile, byte_tiles_for, c_type, tile_for, type_refusal
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
 from dispatch.native.schedule import (
     JOBS_PER_THREAD,
@@ -61,7 +61,7 @@ def _reads_in_place(nest: Nest, tile: Tile) -> bool:
 def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters) -> Schedule:
     cache, taps, pixels, groups = machine().l2_bytes, nest.taps, nest.pixels, nest.group_count
     depth = (_CHUNK_DEPTH if taps == 1 else _WINDOW_CHUNK_DEPTH) * tile.group
-    inputs = min(nest.inputs, even_block(nest.inputs, depth // taps, 16))
+    inputs = min(nest.inputs, even_block(nest.inputs, depth // taps, max(16, tile.group * tile.depth_multiple)))
     chunks, column_bytes = divide_up(nest.inputs, inputs), taps * inputs * tile.operand_bytes
     run = nest.axes[2].kernel if nest.inputs <= 32 and nest.axes[2].dilation == 1 else 1
     padded_depth = taps // run * round_up(run * nest.inputs, tile.group * tile.depth_multiple)
@@ -135,7 +135,7 @@ class Direct(Native[ProductProblem]):
         nests = [nest_of(problem)]
         if can_swap(problem) and nests[0].outputs == 1 and not nest_refusal(nest_of(problem, swapped=True)):
             nests.append(nest_of(problem, swapped=True))
-        tiles = filter(None, (tile_for(problem), byte_tile_for(problem)))
+        tiles = (tile_for(problem), *byte_tiles_for(problem))
         schedules = [_product_schedule(problem, nest, tile, parameters) for tile in tiles for nest in nests]
         return min(schedules, key=lambda schedule: schedule.seconds)
 
