@@ -1,9 +1,9 @@
 """Drop-in convolution and matmul for NumPy and CuPy arrays, on the fastest implementation at hand."""
 
+from dispatch import ndimage, signal
 from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
 from dispatch.core import thread_control as _thread_control
 from dispatch.core.calls import Call, scope
-from dispatch import ndimage, signal
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
