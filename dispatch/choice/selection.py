@@ -1,16 +1,21 @@
 """The order in which implementations get to run a problem: forced, else stored, else lowest estimate."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dispatch.choice import store, table
+from dispatch.choice import table
 from dispatch.core import settings
 from dispatch.core.devices import current
 from dispatch.core.errors import Declined, UnsupportedError
 from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
 from dispatch.core.problems import Problem
+
+if TYPE_CHECKING:
+    from dispatch.choice import store
 
 
 class Entry(NamedTuple):
@@ -101,6 +106,8 @@ class Selection:
     """Every implementation's answer to a problem, best first, and the plans made so far."""
 
     def __init__(self, problem: Problem, impl: str | None, *, stored: bool = True) -> None:
+        from dispatch.choice import store  # keeps hashlib, json and pathlib out of `import dispatch`
+
         disabled = settings.current().disable
         _check_disabled(disabled, problem.device)
         self.problem, self.impl = problem, impl

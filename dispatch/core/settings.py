@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from dispatch.core.processors import usable_processors
-
 PRECISIONS = ("strict", "default", "fast")
 FAMILIES = ("native", "mkl", "cblas", "scipy", "cudnn", "cublas", "cuda", "reference")
 MAX_THREADS = 1024
@@ -83,6 +81,8 @@ def _switch_variable(name: str) -> bool:
 
 
 def _default_threads() -> int:
+    from dispatch.core.processors import usable_processors  # keeps pathlib out of `import dispatch`
+
     if ours := _variable("DISPATCH_NUM_THREADS"):
         if not ours.isdecimal():
             raise ValueError(f"DISPATCH_NUM_THREADS must be a positive integer, not {ours!r}")

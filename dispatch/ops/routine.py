@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable, Hashable
+from marshal import dumps as _marshalled
 from typing import Any, TypeAlias
 
 from numpy import ndarray
@@ -30,6 +30,7 @@ INTERCEPTING = frozenset({("intercept", True)})
 
 _routines: dict[Hashable, Routine] = {}
 _overrides = settings.OVERRIDES.get
+_PLAIN = frozenset({type(None), bool, int, float, str})
 _SEQUENCES = frozenset({tuple, list, ndarray, range})
 settings.on_change.append(_routines.clear)
 
@@ -67,32 +68,14 @@ def _check_out(out: Any, binding: Binding, x: Array) -> bool:
     return is_addressable(out) and element_strides(out) == result.strides
 
 
-def plan_arguments(
-    binding: Binding, result: Array, x: Array, w: Any, bias: Array, residual: Array, quant: Any
-) -> Arguments:
-    forms = None
-    if type(w) is Prepacked:
-        w, forms = w._array, w._forms
-    view = binding.result.view
-    return Arguments(
-        result if view is None else view(result),
-        x if binding.x is None else binding.x(x),
-        w if binding.w is None else binding.w(w),
-        bias if binding.bias is None else binding.bias(bias),
-        residual if binding.residual is None else binding.residual(residual),
-        binding.clamp,
-        quant,
-        forms,
-    )
-
-
 class Routine:
     """What calls with like arguments share: the binding, the selection and its first plan."""
 
-    __slots__ = ("allocate", "binding", "name", "plan", "selection")
+    __slots__ = ("allocate", "binding", "fitting_out", "name", "plan", "selection", "view")
 
     def __init__(self, binding: Binding, impl: str | None) -> None:
-        self.binding = binding
+        self.binding, self.view = binding, binding.result.view
+        self.fitting_out: Hashable = None  # the signature of the last `out` that a plan could write into
         self.allocate = binding.result.allocator(binding.problem.device)
         self.selection, now = Selection(binding.problem, impl), settings.current()
         if now.autotune and self.selection.source == "estimated":
@@ -104,9 +87,21 @@ class Routine:
             _log_once(f"{problem_line(binding.problem)}  # {self.name} ({self.selection.source})")
 
     def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
-        start = clock.mark(self.binding.problem.device) if recordings else None
+        binding, forms = self.binding, None
+        start = clock.mark(binding.problem.device) if recordings else None
         result = self.allocate() if out is None else self._target(out, x, w, bias, residual)
-        arguments = plan_arguments(self.binding, result, x, w, bias, residual, quant)
+        if type(w) is Prepacked:
+            w, forms = w._array, w._forms
+        arguments = Arguments(
+            result if self.view is None else self.view(result),
+            x if binding.x is None else binding.x(x),
+            w if binding.w is None else binding.w(w),
+            bias if binding.bias is None else binding.bias(bias),
+            residual if binding.residual is None else binding.residual(residual),
+            binding.clamp,
+            quant,
+            forms,
+        )
         try:
             self.plan(arguments)
             name = self.name
@@ -116,14 +111,20 @@ class Routine:
             out[...] = result
             result = out
         if start is not None:
-            record(self.binding.problem, name, start)
+            record(binding.problem, name, start)
         return result
 
-    def _target(self, out: Array, x: Array, *others: Any) -> Array:
+    def _target(self, out: Array, *inputs: Any) -> Array:
+        out_key = (out.shape, out.strides, out.dtype, out.flags.num) if type(out) is ndarray else None
+        if out_key is None or out_key != self.fitting_out:
+            if not (_check_out(out, self.binding, inputs[0]) and (out_key is not None or is_cupy(out))):
+                return self.allocate()
+            self.fitting_out = out_key
         overlap = array_module(self.binding.problem.device).may_share_memory
-        inputs = (array for array in (x, *others) if array is not None and type(array) is not Prepacked)
-        direct = _check_out(out, self.binding, x) and (type(out) is ndarray or is_cupy(out))
-        return out if direct and not any(overlap(out, array) for array in inputs) else self.allocate()
+        for array in inputs:
+            if array is not None and type(array) is not Prepacked and overlap(out, array):
+                return self.allocate()
+        return out
 
 
 class _DeviceRoutine(Routine):
@@ -170,6 +171,32 @@ def _new_routine(describe: Describe, values: tuple[Any, ...], out: Any, impl: An
         return _DeviceRoutine(binding, name)
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether `marshal` spells no other value alike. It takes NumPy's scalars, but only for their bytes."""
+    return all(map(_is_plain, value)) if type(value) in (tuple, list) else type(value) in _PLAIN
+
+
+def _find(
+    describe: Describe, options: tuple[Any, ...], rest: tuple[Any, ...], values: tuple[Any, ...], out: Any, impl: Any
+) -> Routine:
+    """The routine of a new call, or of one with options such as a `dtype`, which need the slower key."""
+    types = tuple(map(type, options))
+    key: Hashable = describe, options if _SEQUENCES.isdisjoint(types) else _typed(options), types, *rest
+    try:
+        return _routines[key]
+    except KeyError:
+        if _is_plain(options):
+            key = describe, _marshalled(options, 2), *rest
+    except TypeError:  # an unhashable option, which `describe` will name if it is wrong
+        key = None
+    routine = _new_routine(describe, values, out, impl, options)
+    if len(_routines) >= MAX_ROUTINES:
+        _routines.clear()
+    if key is not None:
+        _routines[key] = routine
+    return routine
+
+
 def call(
     describe: Describe,
     options: tuple[Any, ...],
@@ -182,41 +209,34 @@ def call(
     impl: Any,
 ) -> Array:
     """Run an operator. `describe(given, *options)` validates, and is called only for arguments unlike any before."""
-    if type(x) is not ndarray:
-        x = as_array("x", x)
-    if type(w) is Prepacked:
-        w_key: Hashable = w._signature
-    elif w is None:
-        w_key = None
+    # Every line here is paid for by each call, so the signatures of NumPy arrays are spelled out.
+    if type(x) is ndarray:
+        x_key: Hashable = x.shape, x.strides, x.dtype, x.flags.aligned
     else:
-        w_key = signature(w if type(w) is ndarray else (w := as_array("w", w)))
-    if bias is not None and type(bias) is not ndarray:
-        bias = as_array("bias", bias)
-    if residual is not None and type(residual) is not ndarray:
-        residual = as_array("residual", residual)
-    if quant is not None and not isinstance(quant, Quant):
+        x_key = signature(x := as_array("x", x))
+    if type(w) is ndarray:
+        w_key: Hashable = w.shape, w.strides, w.dtype, w.flags.aligned
+    elif type(w) is Prepacked:
+        w_key = w._signature
+    else:
+        w_key = None if w is None else signature(w := as_array("w", w))
+    if bias is None and residual is None and quant is None:
+        epilogue_key: Hashable = None
+    elif quant is None or isinstance(quant, Quant):
+        epilogue_key = (
+            None if bias is None else signature(bias if type(bias) is ndarray else (bias := as_array("bias", bias))),
+            None if residual is None else signature(residual := as_array("residual", residual)),
+            None if quant is None else quant._signature,
+        )
+    else:
         raise TypeError(f"quant must be a dispatch.Quant, not {type(quant).__name__}")
-    types = tuple(map(type, options))
-    key = (
-        describe,
-        options if _SEQUENCES.isdisjoint(types) else _typed(options),
-        types,
-        signature(x),
-        w_key,
-        None if bias is None else signature(bias),
-        None if residual is None else signature(residual),
-        None if quant is None else quant._signature,
-        impl,
-        _overrides(),
-    )
     try:
-        routine = _routines.get(key)
-    except TypeError:  # an unhashable option, which `describe` will name if it is wrong
+        # `marshal` keeps 1, 1.0 and True apart, several times faster than `_typed`.
+        key = describe, _marshalled(options, 2), x_key, w_key, epilogue_key, impl, _overrides()
+        routine = _routines[key]
+    except (KeyError, ValueError, TypeError):
         routine = None
     if routine is None:
-        routine = _new_routine(describe, (x, w, bias, residual, quant), out, impl, options)
-        if len(_routines) >= MAX_ROUTINES:
-            _routines.clear()
-        with contextlib.suppress(TypeError):
-            _routines[key] = routine
+        rest = (x_key, w_key, epilogue_key, impl, _overrides())
+        routine = _find(describe, options, rest, (x, w, bias, residual, quant), out, impl)
     return routine.run(x, w, bias, residual, quant, out)
