@@ -30,9 +30,10 @@ static void prepare(dsp_plan *plan) {
     if (patch->line_stride % 1024 == 0) patch->line_stride += DSP_LINE;
     patch->plane_stride = patch->line_stride * reach(&axis[1], block[1], axis[1].kernel);
     layout->patch_bytes = patch->plane_stride * reach(&axis[0], block[0], axis[0].kernel) + tile * size;
+    if (axis[1].outputs > 1) layout->patch_bytes += (PLANAR_ROWS - 1) * axis[1].stride * patch->line_stride;
     layout->patch_at = reserve(plan, layout->patch_bytes);
     layout->weights_at = reserve(plan, count_taps(plan) * size);
-    layout->taps_at = reserve(plan, dsp_planar_taps_bytes(plan, patch));
+    layout->taps_at = reserve(plan, count_taps(plan) * sizeof(dsp_term));
     layout->sums_at = reserve(plan, (block[1] * block[2] + tile) * size);
     layout->spare_at = reserve(plan, 2 * block[1] * block[2] * size);
     layout->job_at = reserve(plan, sizeof(dsp_planar));
@@ -178,7 +179,8 @@ static void begin(dsp_call *call, dsp_planar *job, char *scratch) {
     memset(scratch + layout->patch_at, 0, layout->patch_bytes);
     job->w = weights_of(call, 0, scratch + layout->weights_at);
     job->x_stride = plan->axis[1].stride * layout->patch.line_stride;
-    dsp_list_taps(job, scratch + layout->taps_at, plan, &layout->patch);
+    job->terms = (dsp_term *)(scratch + layout->taps_at);
+    dsp_list_taps(job, plan, &layout->patch);
     /* An absent input is staged as zero, which is the same unless a weight is NaN or Inf. */
     if (plan->boundary == DSP_ABSENT && has_non_finite(job->w, shape_of(plan)->sum_type, count_taps(plan)))
         dsp_fail(call, DSP_NON_FINITE);
@@ -207,7 +209,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     if (plan->boundary == DSP_ABSENT && job.method == PLANAR_LINE) { /* leave out the taps that meet no input here */
         int64_t first = greater(-origin[2] - count[2] + 1, 0);
         int64_t taps = lesser(plan->axis[2].kernel, plan->axis[2].size - origin[2]) - first;
-        dsp_list_line(&job, scratch + layout->taps_at, plan, &layout->patch, taps);
+        dsp_list_line(&job, plan, &layout->patch, taps);
         job.w += first * layout->patch.size, origin[2] += first, extent[2] = count[2] + taps - 1;
     }
 

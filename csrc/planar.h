@@ -2,22 +2,18 @@
 #pragma once
 #include "kernels.h"
 
-/* A register tile is this many rows of this many vectors. Each vector that it loads serves every row it can. */
-enum { PLANAR_ROWS = 4, PLANAR_VECTORS = 3 };
+/* A register tile is this many rows of this many vectors. It holds the weights of a stack, which is up to
+ * PLANAR_STACK taps above one another, so that each vector that it loads serves as many rows. */
+enum { PLANAR_ROWS = 4, PLANAR_VECTORS = 3, PLANAR_STACK = 3 };
 
-/* `count` taps along one line of the input. Bit j of `rows` is set if row j of a tile takes them, from w[j] on. */
-typedef struct {
-    int32_t rows, count, x, w[PLANAR_ROWS];
-} dsp_run_of_taps;
-
-/* One weight. Where terms are folded, it multiplies the sum or the difference of two inputs. */
+/* One weight, or a stack's first. Where terms are folded, it multiplies the sum or the difference of two inputs. */
 typedef struct {
     int32_t x, mirror, w;
 } dsp_term;
 
 typedef enum {
-    PLANAR_TILES, /* runs, shared between the rows of an image */
-    PLANAR_LINE,  /* runs, shared between adjacent vectors of one line; this writes whole tiles */
+    PLANAR_TILES, /* stacks */
+    PLANAR_LINE,  /* stacks, where a line's next vector stands for the row below; this writes whole tiles */
     PLANAR_TERMS, /* terms in order, each product rounded before it is added */
     PLANAR_SUMS,  /* the same, and all but the first are folded */
     PLANAR_DIFFERENCES
@@ -26,8 +22,9 @@ typedef enum {
 /* One plane of sums, from staged input that may be read up to a whole tile beyond its last row and column. */
 struct dsp_planar {
     dsp_planar_method method;
-    const void *taps; /* runs or terms */
-    int64_t count, x_step, w_step; /* the steps lead from one tap of a run to the next */
+    dsp_term *terms;
+    int64_t count, triples, pairs; /* the terms begin with so many stacks of three, then of two */
+    int64_t x_step, w_step;        /* from one tap of a stack to the next; x_stride is once or twice x_step */
     const char *x, *w;
     char *out;
     int64_t rows, columns, x_stride, out_stride;
@@ -45,9 +42,7 @@ typedef struct {
     int64_t phase_stride, line_stride, plane_stride;
 } dsp_patch_layout;
 
-/* The bytes that the taps of this plan can take. */
-int64_t dsp_planar_taps_bytes(const dsp_plan *plan, const dsp_patch_layout *patch);
-/* Choose a method for the weights at `job->w`, which are dense and of the sum's type, and list its taps. */
-void dsp_list_taps(dsp_planar *job, void *taps, const dsp_plan *plan, const dsp_patch_layout *patch);
-/* List them again for PLANAR_LINE, with only the first `width` taps of a kernel that is one line. */
-void dsp_list_line(dsp_planar *job, void *taps, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width);
+/* Choose a method for the weights at `job->w`, which are dense and of the sum's type, and list its terms. */
+void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch);
+/* List them for PLANAR_LINE, with `width` taps to a line of the kernel. */
+void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width);

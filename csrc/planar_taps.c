@@ -19,15 +19,9 @@ static int64_t tap_offset(const dsp_plan *plan, const dsp_patch_layout *patch, i
     return offset + tap * plan->axis[0].dilation * patch->plane_stride;
 }
 
-int64_t dsp_planar_taps_bytes(const dsp_plan *plan, const dsp_patch_layout *patch) {
-    const dsp_axis *axis = plan->axis;
-    int64_t runs = PLANAR_ROWS * axis[0].kernel * (axis[1].kernel + 1) * lesser(axis[2].stride, axis[2].kernel);
-    return greater(runs * sizeof(dsp_run_of_taps), count_taps(plan) * sizeof(dsp_term));
-}
-
 static void add_term(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t tap) {
     int64_t mirror = job->method == PLANAR_TERMS ? 0 : tap_offset(plan, patch, count_taps(plan) - 1 - tap);
-    ((dsp_term *)job->taps)[job->count++] = (dsp_term){tap_offset(plan, patch, tap), mirror, tap * patch->size};
+    job->terms[job->count++] = (dsp_term){tap_offset(plan, patch, tap), mirror, tap * patch->size};
 }
 
 /* ndimage's 1-D functions fold weights that are nearly even or odd, and begin with the middle or the last one. */
@@ -44,57 +38,50 @@ static void list_ndimage_line(dsp_planar *job, const dsp_plan *plan, const dsp_p
     for (int64_t tap = 0; tap < first; tap++) add_term(job, plan, patch, tap);
 }
 
+/* Cut `height` taps above one another into stacks, and list those that are `size` tall. None is left alone. */
+static void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int size) {
+    for (int64_t taken; height; height -= taken, top.x += taken * job->x_step, top.w += taken * job->w_step) {
+        bool can_stack = job->method == PLANAR_LINE || job->x_stride == job->x_step || job->x_stride == 2 * job->x_step;
+        taken = !can_stack ? 1 : height == PLANAR_STACK + 1 ? 2 : lesser(height, PLANAR_STACK);
+        if (taken != size) continue;
+        job->terms[job->count++] = top;
+        job->triples += size == 3, job->pairs += size == 2;
+    }
+}
+
 static void list_tiles(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
-    const dsp_axis *depth = &plan->axis[0], *height = &plan->axis[1], *width = &plan->axis[2];
-    int64_t lines = (PLANAR_ROWS - 1) * height->stride + (height->kernel - 1) * height->dilation + 1;
-    job->method = PLANAR_TILES, job->x_step = width->dilation * patch->size, job->w_step = width->stride * patch->size;
-    for (int64_t z = 0; z < depth->kernel; z++) {
-        int64_t next[PLANAR_ROWS] = {0}; /* each row's next line of the kernel */
-        for (int64_t line = 0; line < lines; line++) {
-            dsp_run_of_taps run = {0};
-            for (int j = 0; j < PLANAR_ROWS; j++) {
-                if (next[j] == height->kernel || line != j * height->stride + next[j] * height->dilation) continue;
-                run.rows |= 1 << j, run.w[j] = (z * height->kernel + next[j]++) * width->kernel * patch->size;
-            }
-            for (int64_t tap = 0; run.rows && tap < lesser(width->stride, width->kernel); tap++) {
-                run.count = divide_up(width->kernel - tap, width->stride);
-                run.x = z * depth->dilation * patch->plane_stride + line * patch->line_stride;
-                run.x += column_offset(plan, patch, tap);
-                ((dsp_run_of_taps *)job->taps)[job->count++] = run;
-                for (int j = 0; j < PLANAR_ROWS; j++) run.w[j] += patch->size;
+    const int64_t height = plan->axis[1].kernel, width = plan->axis[2].kernel;
+    job->method = PLANAR_TILES, job->count = job->triples = job->pairs = 0;
+    job->x_step = plan->axis[1].dilation * patch->line_stride, job->w_step = width * patch->size;
+    for (int size = PLANAR_STACK; size; size--)
+        for (int64_t first = 0; first < count_taps(plan); first += height * width)
+            for (int64_t tap = first; tap < first + width; tap++)
+                add_stacks(job, (dsp_term){tap_offset(plan, patch, tap), .w = tap * patch->size}, height, size);
+}
+
+void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width) {
+    job->method = PLANAR_LINE, job->count = job->triples = job->pairs = 0;
+    job->x_step = job->w_step = patch->lanes * patch->size;
+    for (int size = PLANAR_STACK; size; size--) {
+        for (int64_t z = 0; z < plan->axis[0].kernel; z++) {
+            for (int64_t tap = 0; tap < lesser(width, patch->lanes); tap++) {
+                int64_t x = z * plan->axis[0].dilation * patch->plane_stride + tap * patch->size;
+                add_stacks(job, (dsp_term){x, .w = (z * width + tap) * patch->size}, divide_up(width - tap, patch->lanes), size);
             }
         }
     }
 }
 
-/* Row j of a tile lies j vectors to the right of row 0, so it meets each input that many taps earlier. */
-void dsp_list_line(dsp_planar *job, void *taps, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width) {
-    job->method = PLANAR_LINE, job->taps = taps, job->count = 0, job->x_step = job->w_step = patch->size;
-    for (int64_t z = 0; z < plan->axis[0].kernel; z++) {
-        for (int64_t at = 0, end = width + (PLANAR_ROWS - 1) * patch->lanes; at < end;) {
-            int64_t count = end - at;
-            dsp_run_of_taps run = {.x = z * plan->axis[0].dilation * patch->plane_stride + at * patch->size};
-            for (int j = 0; j < PLANAR_ROWS; j++) {
-                int64_t tap = at - j * patch->lanes;
-                if (tap < width) count = lesser(count, tap < 0 ? -tap : width - tap);
-                if (tap >= 0 && tap < width) run.rows |= 1 << j, run.w[j] = (z * width + tap) * patch->size;
-            }
-            run.count = count, at += count;
-            ((dsp_run_of_taps *)taps)[job->count++] = run;
-        }
-    }
-}
-
-void dsp_list_taps(dsp_planar *job, void *taps, const dsp_plan *plan, const dsp_patch_layout *patch) {
+void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
     const dsp_axis *width = &plan->axis[2];
-    job->method = PLANAR_TERMS, job->taps = taps, job->count = 0;
+    job->method = PLANAR_TERMS, job->count = 0;
     if (plan->terms == DSP_NDIMAGE_LINE) return list_ndimage_line(job, plan, patch);
     bool skips = plan->terms == DSP_NDIMAGE, ordered = skips && plan->out.type > DSP_BF16;
     for (int64_t tap = 0; skips && tap < count_taps(plan); tap++) ordered |= is_tiny(weight_at(job, patch, tap));
     if (!ordered && plan->axis[1].kernel > 1 && plan->axis[1].outputs > 1) return list_tiles(job, plan, patch);
     bool is_long = width->kernel >= 2 * patch->lanes && width->outputs >= 2 * PLANAR_ROWS * patch->lanes;
     if (!ordered && plan->axis[1].kernel == 1 && is_long && width->stride == 1 && width->dilation == 1)
-        return dsp_list_line(job, taps, plan, patch, width->kernel);
+        return dsp_list_line(job, plan, patch, width->kernel);
     for (int64_t tap = 0; tap < count_taps(plan); tap++)
         if (!skips || !is_tiny(weight_at(job, patch, tap))) add_term(job, plan, patch, tap);
 }

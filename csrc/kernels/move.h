@@ -22,6 +22,10 @@ typedef uint64_t v2x64 __attribute__((vector_size(16)));
      : size == 4 ? SHUFFLE(v4x32, a, b, ZIP_2(4, 2 * high)) \
                  : SHUFFLE(v2x64, a, b, ZIP_1(2, high)))
 
+#define UNZIP(size, from, odd) \
+    (size == 4 ? SHUFFLE(v4x32, LOAD(v16x8, from), LOAD(v16x8, from + 16), odd, 2 + odd, 4 + odd, 6 + odd) \
+               : SHUFFLE(v2x64, LOAD(v16x8, from), LOAD(v16x8, from + 16), odd, 2 + odd))
+
 /* Transpose a square whose lines are `bytes` long. Zipping the halves log2(n) times does that to n lines. */
 INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size, int bytes) {
 #ifdef transpose_32_bytes
@@ -67,6 +71,14 @@ INLINE void move_elements(char *to, int64_t row_stride, int64_t column_stride, d
 #endif
         if (lesser(rows, columns) * size >= 16)
             return transpose(to, row_stride, from.data, from.column_stride, rows, columns, size, 16);
+    }
+    if (size >= 4 && column_stride == size && from.column_stride == 2 * size && columns > 16 / size) {
+        /* Every second element. The last vector's come from the odd lanes, so that nothing beyond is read. */
+        for (int64_t last = columns * size - 16; rows--; to += row_stride, from.data += from.row_stride) {
+            for (int64_t at = 0; at < last; at += 16) STORE(to + at, UNZIP(size, from.data + 2 * at, 0));
+            STORE(to + last, UNZIP(size, from.data + 2 * last - size, 1));
+        }
+        return;
     }
     if (columns < 8 && rows > columns) { /* keep the inner loop long */
         int64_t count = rows, stride = row_stride;

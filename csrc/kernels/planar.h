@@ -1,6 +1,15 @@
 /* Single-channel filters, with vectors along the width. */
 #include "../planar.h"
 
+#ifndef in_register
+/* Left alone, compilers load a vector anew for each multiplication that uses it. */
+#ifdef __x86_64__
+#define in_register(vector) ({ __auto_type vector_ = (vector); __asm__("" : "+v"(vector_)); vector_; })
+#else
+#define in_register(vector) (vector)
+#endif
+#endif
+
 INLINE void OF_SUM(planar_put)(const dsp_planar *job, char *out, dsp_type type, VECTOR v, int64_t count) {
     if (job->clamps) v = MIN(SPLAT(VECTOR, job->high.SUM), MAX(SPLAT(VECTOR, job->low.SUM), v));
     STORE_SOME(SUM, out, type, count, v);
@@ -18,70 +27,74 @@ INLINE void OF_SUM(planar_put_row)(const dsp_planar *job, char *out, const VECTO
     }
 }
 
-INLINE void OF_SUM(planar_run)(VECTOR sums[PLANAR_ROWS][PLANAR_VECTORS], const dsp_planar *job,
-                               const dsp_run_of_taps *run, const char *x, int rows, int vectors, int spread) {
-    const char *w = job->w;
-    int32_t count = run->count;
-    do {
-        VECTOR data[PLANAR_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) data[v] = LOAD(VECTOR, x + v * spread * VECTOR_BYTES);
-        UNROLL for (int j = 0; j < PLANAR_ROWS; j++) {
-            if (!(rows >> j & 1)) continue;
-            VECTOR weight = SPLAT(VECTOR, LOAD(SCALAR, w + run->w[j]));
-            UNROLL for (int v = 0; v < vectors; v++) sums[j][v] = FMA(data[v], weight, sums[j][v]);
+/* A tile's rows are `stride` lines apart, and a stack's taps are one. */
+INLINE void OF_SUM(planar_stacks)(VECTOR sums[PLANAR_ROWS][PLANAR_VECTORS], const dsp_planar *job, const dsp_term *term,
+                                  int64_t count, const char *x, int64_t line_step, int height, int stride, int vectors,
+                                  int spread) {
+    for (const dsp_term *end = term + count; term < end; term++) {
+        VECTOR weights[PLANAR_STACK];
+        const char *w = job->w + term->w, *line = x + term->x;
+        UNROLL for (int k = 0; k < height; k++) weights[k] = SPLAT(VECTOR, LOAD(SCALAR, w + k * job->w_step));
+        UNROLL for (int y = 0; y < (PLANAR_ROWS - 1) * stride + height; y++, line = opaque(line + line_step)) {
+            UNROLL for (int v = 0; v < vectors; v++) {
+                VECTOR data = in_register(LOAD(VECTOR, line + v * spread * VECTOR_BYTES));
+                UNROLL for (int j = 0; j < PLANAR_ROWS; j++) {
+                    const int k = y - j * stride;
+                    if (k >= 0 && k < height) sums[j][v] = FMA(data, weights[k], sums[j][v]);
+                }
+            }
         }
-        x += job->x_step, w += job->w_step;
-    } while (--count);
+    }
 }
 
-INLINE void OF_SUM(planar_tile)(const dsp_planar *job, const char *x, char *out, int64_t out_stride, int live_rows,
-                                int vectors, int spread, int64_t last) {
+INLINE void OF_SUM(planar_tile)(const dsp_planar *job, const char *x, int64_t x_stride, char *out, int64_t out_stride,
+                                int64_t rows, int vectors, int spread, int64_t last) {
     VECTOR sums[PLANAR_ROWS][PLANAR_VECTORS];
     UNROLL for (int j = 0; j < PLANAR_ROWS; j++)
         UNROLL for (int v = 0; v < vectors; v++) sums[j][v] = SPLAT(VECTOR, job->bias.SUM);
-    for (const dsp_run_of_taps *run = job->taps, *end = run + job->count; run < end; run++) {
-#define ROWS(n) case n: OF_SUM(planar_run)(sums, job, run, x + run->x, n, vectors, spread); break;
-        /* Strides and dilations space a run's rows evenly, so 11 and 13 never arise. */
-        switch (run->rows & live_rows) {
-            ROWS(1) ROWS(2) ROWS(3) ROWS(4) ROWS(5) ROWS(6) ROWS(7) ROWS(8) ROWS(9) ROWS(10) ROWS(12) ROWS(14) ROWS(15)
-        }
-#undef ROWS
-    }
+    const dsp_term *pairs = job->terms + job->triples, *singles = pairs + job->pairs;
+#define STACKS(stride) \
+    OF_SUM(planar_stacks)(sums, job, job->terms, job->triples, x, job->x_step, 3, stride, vectors, spread), \
+        OF_SUM(planar_stacks)(sums, job, pairs, job->pairs, x, job->x_step, 2, stride, vectors, spread)
+    if (spread > 1 || x_stride == job->x_step) STACKS(1);
+    else STACKS(2);
+#undef STACKS
+    OF_SUM(planar_stacks)(sums, job, singles, job->terms + job->count - singles, x, x_stride, 1, 1, vectors, spread);
     UNROLL for (int j = 0; j < PLANAR_ROWS; j++)
-        if (live_rows >> j & 1) OF_SUM(planar_put_row)(job, out + j * out_stride, sums[j], vectors, spread, last);
+        if (j < rows) OF_SUM(planar_put_row)(job, out + j * out_stride, sums[j], vectors, spread, last);
 }
 
-static void OF_SUM(planar_tiles)(const dsp_planar *given) {
-    const dsp_planar job = *given; /* a copy cannot alias the stores */
-    const int size = size_of(job.out_type);
-    for (int64_t row = 0; row < job.rows; row += PLANAR_ROWS) {
-        const int live = (1 << lesser(job.rows - row, PLANAR_ROWS)) - 1;
-        const char *x = job.x + row * job.x_stride;
-        char *out = job.out + row * job.out_stride;
-        for (int64_t left = job.columns, done; left > 0; left -= done, x += done * sizeof(SCALAR), out += done * size) {
-#define TILE(n) done = n * LANES, OF_SUM(planar_tile)(&job, x, out, job.out_stride, live, n, 1, lesser(left - done, 0) + LANES)
-            if (left > 4 * LANES || (left > 2 * LANES && left <= 3 * LANES)) TILE(3);
-            else if (left > LANES) TILE(2); /* two of these do better than a wide one and a narrow one */
-            else TILE(1);
+static void OF_SUM(planar_tiles)(const dsp_planar *job) {
+    const int size = size_of(job->out_type);
+    for (int64_t row = 0; row < job->rows; row += PLANAR_ROWS) {
+        const char *x = job->x + row * job->x_stride;
+        char *out = job->out + row * job->out_stride;
+        for (int64_t left = job->columns, done; left > 0; left -= done, x += done * sizeof(SCALAR), out += done * size) {
+#define TILE(n, last) \
+    done = n * LANES, OF_SUM(planar_tile)(job, x, job->x_stride, out, job->out_stride, job->rows - row, n, 1, last)
+            if (left > 4 * LANES || (left > 2 * LANES && left <= 3 * LANES)) TILE(3, lesser(left - 2 * LANES, LANES));
+            else if (left > LANES) TILE(2, lesser(left - LANES, LANES)); /* two beat a wide and a narrow one */
+            else TILE(1, left);
 #undef TILE
         }
     }
 }
 
-static void OF_SUM(planar_line)(const dsp_planar *given) {
-    const dsp_planar job = *given;
-    const int size = size_of(job.out_type);
-    for (int64_t row = 0; row < job.rows; row++)
-        for (int64_t at = 0; at < job.columns; at += PLANAR_ROWS * PLANAR_VECTORS * LANES)
-            OF_SUM(planar_tile)(&job, job.x + row * job.x_stride + at * sizeof(SCALAR),
-                                job.out + row * job.out_stride + at * size, LANES * size, (1 << PLANAR_ROWS) - 1,
-                                PLANAR_VECTORS, PLANAR_ROWS, LANES);
+static void OF_SUM(planar_line)(const dsp_planar *job) {
+    const int64_t bytes = job->columns * sizeof(SCALAR);
+    for (int64_t row = 0; row < job->rows; row++) {
+        const char *x = job->x + row * job->x_stride;
+        char *out = job->out + row * job->out_stride;
+        for (int64_t at = 0; at < bytes; at += PLANAR_ROWS * PLANAR_VECTORS * VECTOR_BYTES)
+            OF_SUM(planar_tile)(job, x + at, VECTOR_BYTES, out + at, VECTOR_BYTES, PLANAR_ROWS, PLANAR_VECTORS,
+                                PLANAR_ROWS, LANES);
+    }
 }
 
 INLINE void OF_SUM(planar_strip)(const dsp_planar *job, const char *x, char *out, int vectors, int64_t last) {
     VECTOR sums[8];
     UNROLL for (int v = 0; v < vectors; v++) sums[v] = SPLAT(VECTOR, job->bias.SUM);
-    const dsp_term *term = job->taps, *end = term + job->count;
+    const dsp_term *term = job->terms, *end = term + job->count;
 #define ADD_TERMS(until, value) \
     for (const dsp_term *stop = until; term < stop; term++) { \
         const char *near = opaque(x + term->x), *far __attribute__((unused)) = x + term->mirror; \
