@@ -84,6 +84,8 @@ typedef struct {
     dsp_layout x, w, out; /* out is dense, with true strides even on axes of length 1; the residual lies like it */
     int64_t channel_step; /* from one group's first bias, scale and zero point to the next group's */
     int64_t multiplier;   /* depthwise: outputs per input channel */
+    bool in_float;        /* depthwise: multiply bytes in float32, where their sums are known to be exact */
+    int64_t merged;       /* Winograd: each group is this many of the weights' groups, along a diagonal */
     dsp_type residual_type;
     dsp_activation activation;
     bool average, adaptive, count_padding; /* pools */

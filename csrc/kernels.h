@@ -46,6 +46,7 @@ typedef struct {
     int64_t out_stride, residual_stride, partial_stride;
     const dsp_epilogue *epilogue; /* NULL stores the bare sums */
     int64_t channel;
+    bool is_cold;     /* `out` and `residual` have the sum's type, and are unlikely to be in cache */
     bool one_channel; /* every column belongs to `channel` instead */
 } dsp_store;
 
@@ -97,7 +98,8 @@ typedef struct {
 
 typedef struct {
     const dsp_segment *segments;
-    int64_t segment_count, pixel_stride, outputs, channels; /* channels come in whole vectors */
+    int64_t segment_count, pixel_stride, outputs, channels; /* at least a vector of channels; the last may overlap */
+    bool as_integers;                                       /* store float32 sums as int32 */
     int taps, stride;                                       /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
     const char *weights;                                    /* [vector of channels][segment][tap] */
     dsp_store store;                                        /* plain, or bare sums */

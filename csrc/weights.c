@@ -34,7 +34,7 @@ static bool taps_are_innermost(const dsp_plan *plan, int64_t *step) {
     return plan->inputs == 1 || plan->w.channel == span * *step;
 }
 
-void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
+static void gather_block(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
     const dsp_plan *plan = call->plan;
     const dsp_tile_shape *shape = &call->kernels->shape;
     const dsp_layout *w = &plan->w;
@@ -44,7 +44,6 @@ void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t firs
     int32_t offset = bytes && w->type == DSP_U8 ? -128 : 0;
     dsp_matrix from = {weights->w + first_input * w->channel * size, w->type, w->channel * size, w->outer * size};
 
-    if (weights->columns < weights->width) memset(weights->rows, 0, inputs * taps * stride);
     if (taps_are_innermost(plan, &step)) {
         from.row_stride = step * size;
         weights->tap_stride = stride, weights->input_stride = taps * stride;
@@ -65,4 +64,26 @@ void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t firs
         int32_t *values = (int32_t *)(weights->rows + row * stride);
         for (int64_t column = 0; column < weights->columns; column++) values[column] -= zero[column];
     }
+}
+
+/* Merged groups are gathered one input channel at a time, so that every tap's rows are evenly spaced. */
+static void gather_diagonal(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
+    const dsp_plan *plan = call->plan;
+    int64_t size = size_of(call->kernels->shape.sum_type), group_inputs = plan->inputs / plan->merged;
+    weights->tap_stride = weights->width * size, weights->input_stride = count_taps(plan) * weights->tap_stride;
+    for (int64_t input = first_input; input < first_input + inputs; input++) {
+        dsp_weights block = *weights;
+        block.columns = plan->outputs / plan->merged;
+        int64_t column = input / group_inputs * block.columns;
+        block.w += column * plan->w.outer * size_of(plan->w.type), block.channel += column;
+        block.rows += (input - first_input) * weights->input_stride + column * size;
+        gather_block(call, &block, input % group_inputs, 1);
+    }
+}
+
+void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
+    bool merged = call->plan->merged > 1;
+    int64_t row_bytes = weights->width * size_of(call->kernels->shape.sum_type);
+    if (merged || weights->columns < weights->width) memset(weights->rows, 0, inputs * count_taps(call->plan) * row_bytes);
+    (merged ? gather_diagonal : gather_block)(call, weights, first_input, inputs);
 }

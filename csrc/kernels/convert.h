@@ -23,7 +23,7 @@ INLINE void convert_vector(char *to, dsp_type to_type, const char *from, dsp_typ
     } else if (to_type == DSP_I32 && size_of(type) <= 4) {
         STORE(to, load_as_i32(from, type) + offset);
     } else if (to_type == DSP_F32 && exact_in_f32) {
-        STORE(to, load_as_f32(from, type));
+        STORE(to, size_of(type) == 1 ? load_as_f32(from, type) + (float)offset : load_as_f32(from, type));
     } else if (to_type == DSP_F64 && exact_in_f32) {
         vf32 narrow = load_as_f32(from, type);
         const char *halves = type == DSP_F32 ? from : (const char *)&narrow;

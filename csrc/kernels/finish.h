@@ -53,6 +53,20 @@ INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e,
     STORE_SOME(SUM, out, e->out_type, count, v);
 }
 
+/* A plain epilogue on one vector of columns, of which `count` exist. */
+INLINE void OF_SUM(finish_column)(const dsp_store *store, char *out, const char *residual, const char *sums, int64_t stride,
+                                  int64_t rows, int64_t column, int64_t count) {
+    const dsp_epilogue *e = store->epilogue;
+    const int64_t out_stride = store->out_stride, residual_stride = store->residual_stride;
+    const VECTOR low = SPLAT(VECTOR, e->low.SUM), high = SPLAT(VECTOR, e->high.SUM);
+    const VECTOR bias = e->bias ? OF_SUM(per_channel)(store, e->bias, column, count) : -(VECTOR){0};
+    for (int64_t row = 0; row < rows; row++, sums += stride, out += out_stride) {
+        VECTOR v = LOAD(VECTOR, sums) + bias;
+        if (residual) v += LOAD_SOME(SUM, residual + row * residual_stride, SUM_TYPE, count);
+        STORE_SOME(SUM, out, SUM_TYPE, count, MIN(high, MAX(low, v)));
+    }
+}
+
 /* `store` and `e` are copies, so that what the caller fixes in them is constant here and nothing is reloaded. */
 INLINE void OF_SUM(finish_rows)(dsp_store store, dsp_epilogue e, const char *sums, int64_t stride, int64_t rows,
                                 int64_t columns, bool whole_vectors) {
@@ -72,6 +86,26 @@ INLINE void OF_SUM(finish_rows)(dsp_store store, dsp_epilogue e, const char *sum
     }
 }
 
+/* The common forms get loops of their own, over whole vectors. Assigning what was just tested tells the compiler. */
+INLINE bool OF_SUM(finish_common_form)(dsp_store store, dsp_epilogue e, const char *sums, int64_t stride, int64_t rows,
+                                       int64_t columns) {
+#define COMMON_FORM(test, ...) \
+    if (test) return __VA_ARGS__, OF_SUM(finish_rows)(store, e, sums, stride, rows, columns, true), true
+    store.partial = NULL, store.one_channel = false;
+    COMMON_FORM(e.plain, e.out_type = e.residual_type = SUM_TYPE, e.activation = DSP_CLAMP, e.scale = NULL);
+#if SUM_IS_I32
+    bool requantizes = e.scale && size_of(e.out_type) == 1;
+    COMMON_FORM(requantizes && !store.residual, e.out_type = DSP_U8, store.residual = NULL);
+    COMMON_FORM(requantizes && e.residual_type == DSP_U8, e.out_type = e.residual_type = DSP_U8);
+#elif SUM_IS_FLOAT
+    if (e.out_type != SUM_TYPE || store.residual) return false;
+    e.out_type = SUM_TYPE, store.residual = NULL;
+    COMMON_FORM(e.activation == DSP_SILU, e.activation = DSP_SILU);
+    COMMON_FORM(e.activation == DSP_GELU, e.activation = DSP_GELU);
+#endif
+    return false;
+}
+
 static void OF_SUM(finish)(const dsp_store *given, const char *sums, int64_t stride, int64_t rows, int64_t columns) {
     dsp_store store = *given;
     if (!store.epilogue) {
@@ -84,20 +118,13 @@ static void OF_SUM(finish)(const dsp_store *given, const char *sums, int64_t str
         }
         return;
     }
-    dsp_epilogue e = *store.epilogue;
-    /* The common forms get loops of their own. Assigning what was just tested tells the compiler. */
-#define COMMON_FORM(test, ...) \
-    if (test) return __VA_ARGS__, OF_SUM(finish_rows)(store, e, sums, stride, rows, columns, true)
-    if (columns % LANES == 0 && !store.partial && !store.one_channel) {
-        store.partial = NULL, store.one_channel = false;
-        COMMON_FORM(e.plain, e.out_type = e.residual_type = SUM_TYPE, e.activation = DSP_CLAMP, e.scale = NULL);
-#if SUM_IS_I32
-        COMMON_FORM(e.scale && size_of(e.out_type) == 1 && !store.residual, e.out_type = DSP_U8, store.residual = NULL);
-        COMMON_FORM(e.scale && size_of(e.out_type) == 1 && e.residual_type == DSP_U8, e.out_type = e.residual_type = DSP_U8);
-#elif SUM_IS_FLOAT
-        COMMON_FORM(e.activation == DSP_SILU && e.out_type == SUM_TYPE && !store.residual, e.activation = DSP_SILU,
-                    e.out_type = SUM_TYPE, store.residual = NULL);
-#endif
-    }
-    OF_SUM(finish_rows)(store, e, sums, stride, rows, columns, false);
+    int64_t whole = store.partial || store.one_channel ? 0 : columns - columns % LANES;
+    if (!whole || !OF_SUM(finish_common_form)(store, *store.epilogue, sums, stride, rows, whole)) whole = 0;
+    if (whole == columns) return;
+    const dsp_epilogue *e = store.epilogue;
+    store.out += whole * size_of(e->out_type), store.channel += whole, sums += whole * sizeof(SCALAR), columns -= whole;
+    if (store.residual) store.residual += whole * size_of(e->residual_type);
+    if (e->plain && columns < LANES && !store.partial)
+        OF_SUM(finish_column)(&store, store.out, store.residual, sums, stride, rows, 0, columns);
+    else OF_SUM(finish_rows)(store, *e, sums, stride, rows, columns, false);
 }

@@ -53,6 +53,12 @@ INLINE void OF_MATH(dot_columns)(char *sums, int64_t stride, const dsp_matrix *a
         UNROLL for (int r = 0; r < rows; r++) \
             total[r][c] = DOT(OF_MATH(load_operands)(x + r * a->row_stride, operand, count), weights, total[r][c]); \
     }
+    const int per_line = DSP_LINE / (step * size_of(type));
+    for (; depth >= per_line * step; depth -= per_line * step) {
+        /* Columns are too short for the hardware to notice in time that the next ones will be wanted. */
+        UNROLL for (int c = 0; c < columns; c++) __builtin_prefetch(b + (columns + c) * column_stride, 0, 2);
+        _Pragma("GCC unroll 2") for (int i = 0; i < per_line; i++, x += VECTOR_BYTES, b += step * size_of(type)) { ADD_DOTS(step) }
+    }
     for (; depth >= step; depth -= step, x += VECTOR_BYTES, b += step * size_of(type)) { ADD_DOTS(step) }
     if (depth) { ADD_DOTS(depth % step) }
     UNROLL for (int r = 0; r < rows; r++)
@@ -61,7 +67,7 @@ INLINE void OF_MATH(dot_columns)(char *sums, int64_t stride, const dsp_matrix *a
 
 INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, dsp_type type,
                                      int64_t depth, int64_t columns, int rows) {
-    const int together = rows <= 2 ? 4 : 2;
+    const int together = rows <= 2 ? 4 : rows == 3 ? 3 : 2;
     const char *column = b->data;
     for (; columns >= together; columns -= together, column += together * b->column_stride, sums += together * sizeof(SCALAR))
         OF_MATH(dot_columns)(sums, stride, a, column, b->column_stride, type, depth, rows, together);

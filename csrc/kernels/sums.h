@@ -1,11 +1,11 @@
 /* Instantiates the kernels that depend on SUM alone, and their table. */
 
 INLINE SCALAR OF_SUM(add_lanes)(VECTOR v) {
-    SCALAR lanes[LANES];
-    memcpy(lanes, &v, sizeof v);
-    UNROLL for (int half = LANES / 2; half; half /= 2)
-        UNROLL for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
-    return lanes[0];
+    typedef SHORT_VECTOR(SCALAR, 16 / sizeof(SCALAR)) quarter;
+    quarter total = LOAD(quarter, &v);
+    UNROLL for (int at = 16; at < VECTOR_BYTES; at += 16) total += LOAD(quarter, (const char *)&v + at);
+    const int last = 16 / sizeof(SCALAR) - 1;
+    return last == 1 ? total[0] + total[1] : (total[0] + total[last - 1]) + (total[1] + total[last]);
 }
 
 #if SUM_IS_FLOAT

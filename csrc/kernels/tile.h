@@ -52,6 +52,18 @@ static __attribute__((noinline)) void OF_MATH(finish_tile)(const dsp_product *p,
     OF_SUM(finish)(&store, (const char *)sums, sizeof sums->at[0], rows, columns);
 }
 
+/* A plain epilogue where the columns end inside a vector. */
+static __attribute__((noinline)) void OF_MATH(finish_ragged_tile)(const dsp_product *p, const OF_MATH(tile) *sums,
+                                                                  int64_t row, int64_t column, int rows) {
+    const dsp_store *store = &p->store;
+    for (int v = 0; column < p->columns; v++, column += LANES) {
+        const char *residual = store->residual ? store->residual + row * store->residual_stride + column * sizeof(SCALAR) : NULL;
+        char *out = store->out + row * store->out_stride + column * sizeof(SCALAR);
+        OF_SUM(finish_column)(store, out, residual, (const char *)&sums->at[0][v], sizeof sums->at[0], rows, column,
+                              lesser(LANES, p->columns - column));
+    }
+}
+
 /* A plain epilogue on whole vectors happens in the registers. Any other goes through memory to `finish`. */
 INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64_t row, int64_t column, int rows,
                                 int vectors) {
@@ -63,7 +75,8 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
     if (e && !(e->plain && column + vectors * LANES <= p->columns)) {
         OF_MATH(tile) spilled;
         EACH_SUM spilled.at[r][v] = sums->at[r][v];
-        return OF_MATH(finish_tile)(p, &spilled, row, column, rows);
+        if (!e->plain) return OF_MATH(finish_tile)(p, &spilled, row, column, rows);
+        return OF_MATH(finish_ragged_tile)(p, &spilled, row, column, rows);
     }
     if (e) {
         if (e->bias) ADD_BLOCK(e->bias + store->channel * sizeof(SCALAR), 0);
@@ -73,12 +86,27 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
     }
     int64_t stride = store->out_stride;
     char *out = store->out + row * stride + column * sizeof(SCALAR);
-    EACH_SUM STORE(out + r * stride + v * VECTOR_BYTES, sums->at[r][v]);
+    UNROLL for (int r = 0; r < rows; r++, out = opaque(out + stride))
+        UNROLL for (int v = 0; v < vectors; v++) STORE(out + v * VECTOR_BYTES, sums->at[r][v]);
+}
+
+/* The result's lines, and the residual's, come in while the tile multiplies. */
+INLINE void OF_MATH(expect_store)(const dsp_store *store, int64_t row, int64_t column, int rows) {
+    const int64_t last = column * sizeof(SCALAR) + TILE_VECTORS * VECTOR_BYTES - 1;
+    UNROLL for (int array = 0; array < 2; array++) {
+        const char *line = array ? store->residual : store->out;
+        int64_t stride = array ? store->residual_stride : store->out_stride;
+        if (array && !line) return;
+        line += row * stride + last;
+        UNROLL for (int r = 0; r < rows; r++, line = opaque(line + stride))
+            UNROLL for (int at = 0; at < TILE_VECTORS * VECTOR_BYTES; at += DSP_LINE) __builtin_prefetch(line - at);
+    }
 }
 
 INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
     OF_MATH(tile) sums;
     EACH_SUM sums.at[r][v] = (VECTOR){0};
+    if (p->store.is_cold) OF_MATH(expect_store)(&p->store, cursor->row, cursor->column, rows);
 #ifdef OWN_ACCUMULATE
     OWN_ACCUMULATE(sums.at, p, cursor->row, cursor->column, rows, vectors);
 #else

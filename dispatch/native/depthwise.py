@@ -1,10 +1,11 @@
 """native.depthwise: how csrc/depthwise.c cuts a problem, and what that costs."""
 
 from dispatch.bindings.native import lib, machine
+from dispatch.core.dtypes import FLOAT32
 from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem
 from dispatch.native import work
-from dispatch.native.arithmetic import tile_for, type_refusal
+from dispatch.native.arithmetic import float_tile, tile_for, type_refusal
 from dispatch.native.nest import nest_of
 from dispatch.native.schedule import (
     JOBS_PER_THREAD,
@@ -38,20 +39,27 @@ class Depthwise(Native[ConvProblem]):
         nest, tile, cpu = nest_of(problem), tile_for(problem), machine()
         nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
         slices, lines, last = nest.axes
-        slides = last.kernel in (3, 5, 7) and last.stride <= 2 and last.dilation == 1
-        dot = tile.lanes * tile.group / tile.macs_per_cycle
+        slides = last.kernel in (3, 5, 7) and last.stride <= 2
+        slides &= last.dilation == 1 or (last.stride == 1 and 4 * last.dilation <= last.outputs)
+        dot, floats = tile.lanes * tile.group / tile.macs_per_cycle, float_tile(FLOAT32)
+        exact_in_float = (
+            tile.group > 1 and nest.x.dtype.itemsize == nest.w.dtype.itemsize == 1 and nest.taps * 255**2 < 2**24
+        )
+        if in_float := exact_in_float and floats.lanes / floats.macs_per_cycle < dot:
+            dot = floats.lanes / floats.macs_per_cycle
         output_lines = nest.images * slices.outputs * lines.outputs
         strips = output_lines * divide_up(last.outputs, _STRIP)
-        cycles = (
-            strips * _STRIP * divide_up(nest.outputs, tile.lanes) * (nest.taps * dot * (1.15 if slides else 1.6) + 2)
-        )
+        vectors = output_lines * round_up(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
+        cycles = vectors * (nest.taps * dot * (1.25 if slides else 1.8) + 2.5)
         threads = thread_count(problem, cycles, parameters)
 
         ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
-        in_place = ready and nest.outputs % tile.lanes == 0
-        # In place, the pixels under one strip should fit the first-level cache. Staged, the whole ring should.
+        in_place = ready and nest.outputs >= tile.lanes
+        # Lines are read once per line of the kernel: in place from the second-level cache, staged from the first.
         window = slices.kernel * lines.kernel * tile.lane_bytes
-        most = cpu.l2_bytes // 4 // (window * last.span(_STRIP)) if in_place else 4 * tile.width
+        most = 6 * tile.width
+        if in_place:
+            most = max(most, cpu.l2_bytes // 3 // (window * lines.dilation * min(last.size, 256)))
         outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
         most = 256 if in_place else max(cpu.l1_bytes // (window * outputs * last.stride), 4 * _STRIP)
         width = min(even_block(last.outputs, most, _STRIP), round_up(last.outputs, _STRIP))
@@ -76,6 +84,7 @@ class Depthwise(Native[ConvProblem]):
             "threads": threads,
             "block": (1, 1, height, width),
             "block_outputs": outputs,
+            "in_float": in_float,
             "in_place": in_place,
             "shared_panels": problem.prepacked,
         }

@@ -115,6 +115,7 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
         "sweep_outputs": sweep,
         "in_place": in_place,
         "outputs_outer": outputs_outer,
+        "prefetches": problem.out.bytes > threads * cache // 2,
         "shared_panels": not private,
     }
     weights_bytes = nest.weights_count * taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes

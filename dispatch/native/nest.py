@@ -50,6 +50,7 @@ class Nest(NamedTuple):
     out: Layout
     channel_step: int = 0
     multiplier: int = 1
+    merged: int = 1
     swapped: bool = False  # x is the problem's `w`, and the other way round
 
     @property
@@ -205,6 +206,7 @@ def c_plan(algorithm: int, nest: Nest, tile: Tile, problem: ProductProblem | Non
             "out": _c_layout(nest.out, wraps),
             "channel_step": nest.channel_step,
             "multiplier": nest.multiplier,
+            "merged": nest.merged,
             "residual_type": _c_layout(residual, wraps)[0],
             "activation": getattr(lib, f"DSP_{smooth}"),
             **fields,

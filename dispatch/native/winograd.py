@@ -44,6 +44,17 @@ def _folded_taps(nest: Nest) -> int:
     return math.prod(axis.kernel for axis in nest.axes if axis.tile == 1)
 
 
+def _merge_groups(nest: Nest, width: int) -> Nest:
+    """Narrow groups side by side in one panel, with zeros off the diagonal.
+
+    Plain sums cannot do this, since a zero times Inf would reach another group. Here that call is redone anyway.
+    """
+    count = max(n for n in range(1, max(width // nest.outputs, 1) + 1) if nest.group_count % n == 0)
+    x, w, out = (layout._replace(group=(count * layout.group[0],)) for layout in (nest.x, nest.w, nest.out))
+    groups, inputs, outputs = (nest.group_count // count,), count * nest.inputs, count * nest.outputs
+    return Nest(nest.images, groups, inputs, outputs, nest.axes, x, w, out, channel_step=outputs, merged=count)
+
+
 class Winograd(Native[ConvProblem]):
     knobs = ("tiles", "outputs")
 
@@ -78,7 +89,8 @@ class Winograd(Native[ConvProblem]):
         return None
 
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
-        nest, tile, cache = self._nest(problem), tile_for(problem), machine().l2_bytes
+        tile, cache = tile_for(problem), machine().l2_bytes
+        nest = _merge_groups(self._nest(problem), tile.lanes)
         (_, lines, last), groups, folded = nest.axes, nest.group_count, _folded_taps(nest)
         planes, tiles = _points(lines) * _points(last), nest.images * math.prod(map(_tile_count, nest.axes))
         depth = folded * round_up(nest.inputs, tile.group)
