@@ -6,20 +6,26 @@ INLINE VECTOR OF_SUM(polynomial)(VECTOR x, const double *coefficients, int count
     return y;
 }
 
-/* exp(x) = 2^n exp(r) with |r| <= ln(2)/2. The clamp makes 2^n exactly 0 or Inf out of range, and lets NaN through. */
-INLINE VECTOR OF_SUM(exp)(VECTOR x) {
+/* exp(sign x) = 2^n p(r), with p a minimax fit of 2^r on [-1/2, 1/2] in float32, and Taylor's series in float64.
+ * The clamp makes 2^n exactly 0 or Inf out of range, and lets NaN through. */
+INLINE VECTOR OF_SUM(signed_exp)(VECTOR x, SCALAR sign) {
+    static const double fit[] = {0.0013264729641377926, 0.009671512991189957, 0.05550733581185341,
+                                 0.24022242426872253,   0.6931470036506653,   1};
     static const double taylor[] = {1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
                                     1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
     const bool wide = sizeof(SCALAR) == 8;
     const SCALAR rounder = wide ? 0x1.8p52 + 1023 : 0x1.8p23 + 127; /* leaves the biased n in the low bits */
-    const SCALAR ln2_high = wide ? 0x1.62e42feep-1 : 0x1.62e4p-1;
-    const SCALAR ln2_low = wide ? 0x1.a39ef35793c76p-33 : 0x1.7f7d1cp-20;
-    x = MIN(SPLAT(VECTOR, (SCALAR)(wide ? 710 : 89)), MAX(SPLAT(VECTOR, (SCALAR)(wide ? -709 : -88)), x));
-    VECTOR biased = FMA(x, SPLAT(VECTOR, (SCALAR)1.4426950408889634), SPLAT(VECTOR, rounder)), n = biased - rounder;
-    VECTOR r = FMA(n, SPLAT(VECTOR, -ln2_low), FMA(n, SPLAT(VECTOR, -ln2_high), x));
-    VECTOR power = wide ? (VECTOR)((vi64)biased << 52) : (VECTOR)((vi32)biased << 23);
-    return power * OF_SUM(polynomial)(r, taylor + (wide ? 0 : 6), wide ? 14 : 8);
+    const SCALAR least = wide ? -709 : -88, most = wide ? 710 : 89;
+    const VECTOR log2_e = SPLAT(VECTOR, sign * (SCALAR)1.4426950408889634);
+    x = MIN(SPLAT(VECTOR, sign > 0 ? most : -least), MAX(SPLAT(VECTOR, sign > 0 ? least : -most), x));
+    VECTOR biased = FMA(x, log2_e, SPLAT(VECTOR, rounder)), minus_n = rounder - biased;
+    if (!wide) return (VECTOR)((vi32)biased << 23) * OF_SUM(polynomial)(FMA(x, log2_e, minus_n), fit, 6);
+    const VECTOR ln2_high = SPLAT(VECTOR, (SCALAR)0x1.62e42feep-1), ln2_low = SPLAT(VECTOR, (SCALAR)0x1.a39ef35793c76p-33);
+    VECTOR r = FMA(minus_n, ln2_low, FMA(minus_n, ln2_high, x * sign));
+    return (VECTOR)((vi64)biased << 52) * OF_SUM(polynomial)(r, taylor, 14);
 }
+
+INLINE VECTOR OF_SUM(exp)(VECTOR x) { return OF_SUM(signed_exp)(x, 1); }
 
 /* The normal tail is exp(-z^2 / 2) P(t - 1/2) with t = 1 / (1 + z/4). P is a Chebyshev fit, good to 9e-8 or 2e-16. */
 INLINE VECTOR OF_SUM(normal_cdf)(VECTOR x) {
@@ -43,8 +49,8 @@ INLINE VECTOR OF_SUM(activate)(VECTOR x, dsp_activation activation) {
     switch (activation) {
     case DSP_GELU: return x * OF_SUM(normal_cdf)(x);
     case DSP_GELU_TANH: return x / (1 + OF_SUM(exp)(x * FMA(x * x, SPLAT(VECTOR, gate * (SCALAR)0.044715), SPLAT(VECTOR, gate))));
-    case DSP_SILU: return x / (1 + OF_SUM(exp)(-x));
-    case DSP_SIGMOID: return 1 / (1 + OF_SUM(exp)(-x));
+    case DSP_SILU: return x / (1 + OF_SUM(signed_exp)(x, -1));
+    case DSP_SIGMOID: return 1 / (1 + OF_SUM(signed_exp)(x, -1));
     default: return x * (MIN(SPLAT(VECTOR, (SCALAR)6), MAX((VECTOR){0}, x + 3)) / 6);
     }
 }

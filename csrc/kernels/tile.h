@@ -15,7 +15,7 @@ INLINE void OF_MATH(step)(OF_MATH(tile) *sums, const char *const *a, int64_t off
     }
 }
 
-/* Where a tile is, and what it prefetches on every fourth step. */
+/* Where a tile is, and what it prefetches on every second step. */
 typedef struct {
     int64_t row, column;
     const char *upcoming;
@@ -30,8 +30,8 @@ INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MA
     UNROLL for (int r = 0; r < rows; r++) a[r] = p->rows[cursor->row + r];
     for (const int64_t *run = p->runs, *end_run = run + p->run_count; run < end_run; run++) {
         int64_t at = *run, end = at + (depth & ~3) * lane;
-        for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += upcoming_step) {
-            __builtin_prefetch(upcoming, 0, 2);
+        for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += 2 * upcoming_step) {
+            __builtin_prefetch(upcoming, 0, 2), __builtin_prefetch(upcoming + upcoming_step, 0, 2);
             UNROLL for (int k = 0; k < 4; k++) OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors);
         }
         for (end += (depth & 3) * lane; at < end; at += lane, b += vectors)
@@ -125,7 +125,7 @@ INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int 
 /* Rows are dealt evenly to the fewest tiles, since a tile of one or two rows cannot hide the multiplier's latency. */
 static void OF_MATH(multiply)(const dsp_product *p) {
     int64_t tiles = divide_up(p->row_count, TILE_ROWS);
-    OF_MATH(cursor) cursor = {0, 0, p->upcoming, lesser(DSP_LINE, 4 * TILE_VECTORS * VECTOR_BYTES / (uint32_t)tiles)};
+    OF_MATH(cursor) cursor = {0, 0, p->upcoming, lesser(DSP_LINE, 2 * TILE_VECTORS * VECTOR_BYTES / (uint32_t)tiles)};
     UNROLL for (int rows = TILE_ROWS; rows; rows--)
         for (; p->row_count - cursor.row > tiles * (rows - 1); cursor.row += rows, tiles--)
             OF_MATH(run_row)(p, &cursor, rows);

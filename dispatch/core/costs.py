@@ -6,6 +6,7 @@ from dispatch.core.dtypes import DType
 CLOCK = 3.1e9
 CALL_SECONDS = 1e-6
 WAKE_SECONDS = 1.5e-6  # handing work to threads that are awake, and collecting them
+_NEAR_L3_BYTES = 32 << 20  # systems report a whole socket's, most of which is far away or someone else's
 _WORTH_A_THREAD = 7e-6
 
 
@@ -17,14 +18,18 @@ def peak_macs(sum_type: DType) -> float:
     )
 
 
+def usable_l3_bytes() -> float:
+    return 0.6 * min(machine().l3_bytes, _NEAR_L3_BYTES)
+
+
 def stream_seconds(size: float, threads: int = 1, footprint: float | None = None) -> float:
     """Reading or writing `size` bytes, from the level that a working set of `footprint` bytes fits in."""
     cpu, footprint = machine(), size if footprint is None else footprint
     if footprint <= cpu.l2_bytes * threads:
         return size / (32 * CLOCK * threads)
-    if footprint <= cpu.l3_bytes * 0.6:
+    if footprint <= usable_l3_bytes():
         return size / (16 * CLOCK * threads)
-    return size / (6 * CLOCK * min(threads, 6))
+    return size / (4.5 * CLOCK * min(threads, 6))
 
 
 def useful_threads(serial_seconds: float, allowed: int) -> int:

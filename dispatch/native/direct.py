@@ -119,8 +119,9 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
         "shared_panels": not private,
     }
     weights_bytes = nest.weights_count * taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
-    traffic = problem.bytes + (0 if private else weights_bytes - problem.w.bytes if prepacked else 2 * weights_bytes)
-    return Schedule(lib.DSP_DIRECT, nest, tile, seconds_for(cycles, traffic, jobs, threads), fields)
+    traffic = problem.bytes + (-problem.w.bytes if prepacked else 0 if private else 2 * weights_bytes)
+    seconds = seconds_for(cycles, traffic, jobs, threads, prepacked * weights_bytes)
+    return Schedule(lib.DSP_DIRECT, nest, tile, seconds, fields)
 
 
 class Direct(Native[ProductProblem]):

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dispatch.bindings.native import address, ffi, lib
+from dispatch.core.devices import Array
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments, Plan
 from dispatch.core.quant import Quant, derived
 from dispatch.native.nest import Nest
 
+_SHORT_CALL = 1e-4
 _LONGEST_CALL = 0.2
 _SLICE_SECONDS = 0.05
 
@@ -101,7 +103,8 @@ def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Ca
     channels = nest.group_count * nest.outputs if nest.channel_step else nest.outputs
     run = lib.run_on_arrays if seconds < _LONGEST_CALL else _sliced(plan, jobs, seconds)
     packed_weights = _packer(plan, name, nest) if plan.shared_panels else None
-    plain = _clamp_values(None)
+    plain, none = _clamp_values(None), id(None)
+    no_values = plain.pointer
 
     def launch(a: Arguments) -> None:
         values = plain if a.clamp is None and a.quant is None else values_of(a, channels)
@@ -112,4 +115,11 @@ def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Ca
             assert if_not_finite is not None
             if_not_finite()(a)
 
+    def bare(out: Array, x: Array, w: Array) -> int:
+        """For a call with no epilogue that takes microseconds. If the status is not 0, `launch` must run."""
+        status: int = run(plan, no_values, id(out), id(x), id(w), none, none, none, 0, jobs)
+        return status
+
+    if packed_weights is None and not swapped and seconds < _SHORT_CALL:
+        launch.bare = bare  # type: ignore[attr-defined]
     return launch

@@ -14,6 +14,7 @@ from dispatch.native.arithmetic import Tile
 from dispatch.native.launch import launcher
 from dispatch.native.nest import Nest, c_plan
 
+_LAYERS = 3  # of like size, that are taken to share the caches
 JOBS_PER_THREAD = 8  # enough that a thread that starts late, or is slowed, holds nobody up
 
 
@@ -48,12 +49,17 @@ def thread_count(problem: Problem, cycles: float, parameters: Parameters) -> int
     return min(problem.threads, max(1, parameters.get("threads", costs.useful_threads(serial, problem.threads))))
 
 
-def seconds_for(cycles: float, traffic: float, jobs: int, threads: int) -> float:
-    """`cycles` of work in equal jobs, over `traffic` bytes. The lesser of the two mostly hides behind the greater."""
+def seconds_for(cycles: float, traffic: float, jobs: int, threads: int, constants: float = 0) -> float:
+    """`cycles` of work in equal jobs, over `traffic` bytes. The lesser of the two mostly hides behind the greater.
+
+    `constants` more bytes are prepacked weights. Other layers' weights have been read since their last use.
+    """
     threads = min(threads, jobs)
     compute = cycles / costs.CLOCK * divide_up(jobs, threads) / jobs
+    memory = costs.stream_seconds(traffic, threads)
+    memory += costs.stream_seconds(constants, threads, footprint=_LAYERS * constants)
     overhead = costs.CALL_SECONDS + costs.WAKE_SECONDS * (threads > 1)
-    return overhead + math.hypot(compute, costs.stream_seconds(traffic, threads))
+    return overhead + math.hypot(compute, memory)
 
 
 class Native(Implementation[P]):

@@ -99,7 +99,7 @@ class Winograd(Native[ConvProblem]):
         weights_bytes = tile_bytes * round_up(nest.outputs, tile.lanes)
 
         # Transformed inputs should stay in the second-level cache, but weights that do not must be used many times.
-        least = tile.rows * (2 if weights_bytes < cache else 4 if weights_bytes < machine().l3_bytes // 8 else 6)
+        least = tile.rows * (2 if weights_bytes < cache else 4 if weights_bytes < costs.usable_l3_bytes() / 5 else 6)
         most = scaled(min(max(cache * 3 // 8 // tile_bytes, least), 1728 // planes), parameters, "tiles")
         tile_jobs = max(1, round(tiles / most))
         if tile_jobs > 1 and groups % threads:
@@ -129,10 +129,11 @@ class Winograd(Native[ConvProblem]):
             cycles += problem.out.size * 0.8
         if not problem.prepacked:
             cycles += groups * (work.packing(nest, tile) + planes * depth * vectors * (2 if tile.group == 1 else 9))
-        footprint = problem.bytes + groups * weights_bytes * (0 if private else 1 if problem.prepacked else 2)
-        seconds = seconds_for(cycles, footprint, jobs, threads)
+        packed = groups * weights_bytes
+        traffic = problem.bytes + (-problem.w.bytes if problem.prepacked else 0 if private else 2 * packed)
+        seconds = seconds_for(cycles, traffic, jobs, threads, problem.prepacked * packed)
         if not private:
-            seconds += 0.3 * costs.stream_seconds(groups * weights_bytes * tile_jobs, threads, groups * weights_bytes)
+            seconds += 0.3 * costs.stream_seconds(packed * (tile_jobs - 1), threads, packed)
         fields = {
             "threads": threads,
             "block": (1, 1, 1, block),
