@@ -1,1 +1,152 @@
-IMPLEMENTATIONS = ()
+"""Matrix products on cuBLAS, as strided batches."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from dispatch.bindings import cublas
+from dispatch.bindings.cublas import Matrices
+from dispatch.core.devices import Array
+from dispatch.core.dtypes import DType
+from dispatch.core.implementation import Arguments, Parameters, Plan
+from dispatch.core.problems import MatmulProblem, Operand, Shape, dense_strides
+from dispatch.cuda import cost, staging
+from dispatch.cuda.arithmetic import INT8, int8_refusal, operand_type, without_zero_points
+from dispatch.cuda.epilogue import finisher, has_work, type_refusal
+from dispatch.cuda.family import OnGpu
+from dispatch.cuda.geometry import Axis, stack
+
+_MAX_SIZE = 2**31 - 1
+_INT8_MULTIPLE = 4  # of the depth, the columns, the leading dimensions and the addresses
+
+
+def _form(rows: int, columns: int, row_stride: int, column_stride: int) -> tuple[bool, int] | None:
+    """Whether a matrix lies transposed, and its leading dimension, if cuBLAS can read it in place."""
+    for transposed, (lines, pitch), (length, step) in (
+        (False, (rows, row_stride), (columns, column_stride)),
+        (True, (columns, column_stride), (rows, row_stride)),
+    ):
+        if (step == 1 or length == 1) and (lines == 1 or length <= pitch <= _MAX_SIZE):
+            return transposed, pitch if lines > 1 else length
+    return None
+
+
+class _Side(NamedTuple):
+    """An operand as cuBLAS gets it."""
+
+    operand: Operand
+    order: Shape  # that of a copy
+    is_copy: bool
+
+    def copy(self, array: Array) -> Array:
+        return staging.copied(array, self.operand.dtype, self.order)
+
+
+def _side(operand: Operand, dtype: DType, depth_axis: int) -> _Side:
+    ndim = len(operand.shape)
+    order = tuple(range(ndim))
+    is_readable = min(operand.strides) >= 0 and _form(*operand.shape[-2:], *operand.strides[-2:]) is not None
+    fits = operand.dtype == dtype and is_readable
+    if dtype == INT8:
+        # Tensor cores want both operands to run along the depth. A gapless one still does when its address is not
+        # aligned and it is copied after all.
+        order = order if depth_axis == -1 else (*order[:-2], ndim - 1, ndim - 2)
+        fits = operand.is_dense(order)
+    copy = Operand(operand.shape, dense_strides(operand.shape, order), dtype)
+    return _Side(operand if fits else copy, order, not fits)
+
+
+class _Layout(NamedTuple):
+    """One strided batch, repeated over the other batch axes."""
+
+    x: _Side
+    w: _Side
+    rows: Axis
+    batch: Axis
+    loops: list[Axis]
+
+    @classmethod
+    def of(cls, problem: MatmulProblem) -> "_Layout":
+        dtype = operand_type(problem)
+        x, w = _side(problem.x, dtype, -1), _side(problem.w, dtype, -2)
+        rows, batches = stack(dataclasses.replace(problem, x=x.operand, w=w.operand))
+        if rows.size > _MAX_SIZE or not _form(rows.size, problem.depth, rows.x, x.operand.strides[-1]):
+            # Matrices that can be read one by one may not make a taller one, as when they overlap.
+            height = problem.out.shape[-2]
+            batches.append(Axis(rows.size // height, rows.x * height, 0, rows.out * height))
+            rows = rows._replace(size=height)
+        batch, *loops = sorted(batches, key=lambda axis: -axis.size) or [Axis(1, 0, 0, 0)]
+        return cls(x, w, rows, batch, loops)
+
+
+def _multiplier(problem: MatmulProblem, layout: _Layout, sums_type: DType) -> Callable[[int, int, int, int], None]:
+    x, w, rows, batch = layout.x.operand, layout.w.operand, layout.rows, layout.batch
+    depth, columns = w.shape[-2:]
+    x_form, w_form = _form(rows.size, depth, rows.x, x.strides[-1]), _form(depth, columns, *w.strides[-2:])
+    assert x_form and w_form
+    matrices = (
+        Matrices(x.dtype, *x_form, batch.x),
+        Matrices(w.dtype, *w_form, batch.w),
+        Matrices(sums_type, False, rows.out or columns, batch.out),
+    )
+    tf32 = problem.precision == "fast" and x.dtype.itemsize > 2
+    return cublas.multiplier(problem.device, batch.size, rows.size, columns, depth, *matrices, problem.sum_type, tf32)
+
+
+class Gemm(OnGpu[MatmulProblem]):
+    name = "cublas.gemm"
+    problem_type = MatmulProblem
+
+    def version(self) -> str:
+        return "cuBLAS {}.{}.{}".format(*cublas.version())
+
+    def refusal(self, problem: MatmulProblem) -> str | None:
+        if problem.sum_type.kind == "c":
+            if has_work(problem.epilogue) or problem.out.dtype != problem.sum_type:
+                return "It takes complex numbers only with no bias, residual or narrower result."
+        elif reason := type_refusal(problem):
+            return reason
+        if problem.sum_type.kind in "iu":
+            if reason := int8_refusal(problem):
+                return reason
+            if any(size % _INT8_MULTIPLE for size in problem.w.shape[-2:]):
+                return f"It takes int8 only where K and N are multiples of {_INT8_MULTIPLE}."
+        sizes = (problem.depth, *problem.out.shape[-2:], math.prod(problem.out.shape[:-2]))
+        return "cuBLAS takes sizes below 2³¹." if max(sizes) > _MAX_SIZE else None
+
+    def estimate(self, problem: MatmulProblem) -> float:
+        calls = math.prod(axis.size for axis in _Layout.of(problem).loops)
+        return cost.seconds(problem, 1.0) + (calls - 1) * cost.LAUNCH_SECONDS
+
+    def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
+        layout, dtype = _Layout.of(problem), operand_type(problem)
+        # cuBLAS can round its sums to the operands' 16 bits, but only if nothing is to be done to them first.
+        is_final = problem.out.dtype == dtype != INT8 and not has_work(problem.epilogue)
+        sums_type = dtype if is_final else problem.sum_type
+        multiply, finish = _multiplier(problem, layout, sums_type), finisher(problem, sums_type)
+        x_side, w_side, loops = layout.x, layout.w, layout.loops
+        multiple = _INT8_MULTIPLE if dtype == INT8 else 1
+
+        def run(arguments: Arguments) -> None:
+            x, w, out = arguments.x, arguments.w, arguments.out
+            if x_side.is_copy or x.data.ptr % multiple:
+                x = x_side.copy(x)
+            if w_side.is_copy or w.data.ptr % multiple:
+                w = staging.packed(arguments.forms, self.name, (problem.w, w_side), lambda: w_side.copy(arguments.w))
+            sums = out if out.dtype == sums_type else staging.scratch(out.shape, sums_type)
+            stream = staging.current_stream().ptr
+            for index in itertools.product(*(range(axis.size) for axis in loops)):
+                x_at, w_at, sums_at = x.data.ptr, w.data.ptr, sums.data.ptr
+                for at, axis in zip(index, loops, strict=True):
+                    x_at, w_at = x_at + at * axis.x * x.itemsize, w_at + at * axis.w * w.itemsize
+                    sums_at += at * axis.out * sums.itemsize
+                multiply(stream, x_at, w_at, sums_at)
+            if finish is not None:
+                finish(sums, arguments)
+
+        return without_zero_points(run) if problem.epilogue.quant else run
+
+
+IMPLEMENTATIONS = (Gemm(),)

@@ -1,1 +1,155 @@
-IMPLEMENTATIONS = ()
+"""Convolutions on cuDNN: its eight named algorithms, its own choice among them, and its graph engines."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+from dispatch.bindings import cudnn, cudnn_graph, cudnn_legacy
+from dispatch.bindings.cudnn_graph import Fusion
+from dispatch.core.dtypes import FLOAT32, INT32
+from dispatch.core.errors import Declined
+from dispatch.core.implementation import Parameters, Plan
+from dispatch.core.problems import SMOOTH_ACTIVATIONS, ConvProblem
+from dispatch.cuda import cost
+from dispatch.cuda.arithmetic import INT8, int8_refusal, operand_type, without_zero_points
+from dispatch.cuda.epilogue import bias_type, type_refusal
+from dispatch.cuda.family import OnGpu
+from dispatch.cuda.geometry import channels_last
+from dispatch.cuda.lowering import MAX_ELEMENTS, Lowered, Recipe, Runner, convolution, images_per_call
+
+_MOST_ENGINES = 10  # that tuning tries
+
+
+def _rounds_twice(problem: ConvProblem) -> bool:
+    """Whether storing the sums in the operands' type, ahead of the epilogue, would lose bits that the result keeps.
+
+    A clamp does no harm, since rounding keeps the order of values.
+    """
+    epilogue = problem.epilogue
+    moves_values = epilogue.bias or epilogue.residual is not None or epilogue.activation in SMOOTH_ACTIVATIONS
+    if (operands := operand_type(problem)) == problem.sum_type:
+        return False
+    return problem.out.dtype != operands or (moves_values and problem.precision != "fast")
+
+
+def _plain_recipe(problem: ConvProblem, symmetric: bool) -> Recipe:
+    dtype = problem.sum_type if _rounds_twice(problem) else operand_type(problem)
+    return Recipe(dtype, dtype, symmetric)
+
+
+class _Cudnn(OnGpu[ConvProblem]):
+    problem_type = ConvProblem
+
+    def version(self) -> str:
+        return "cuDNN {}.{}.{}".format(*cudnn.version())
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if not problem.is_empty and (not images_per_call(problem) or problem.w.size > MAX_ELEMENTS):
+            return "cuDNN takes fewer than 2³¹ elements, and one padded image or the weights have more."
+        return type_refusal(problem)
+
+
+class Legacy(_Cudnn):
+    """One of the deprecated interface's algorithms, or with "auto" the one that cuDNN expects to be fastest."""
+
+    def __init__(self, algorithm: str) -> None:
+        self.name, self._algorithm = f"cudnn.{algorithm}", algorithm
+
+    def absence(self) -> str | None:
+        if reason := super().absence():
+            return reason
+        return None if cudnn_legacy.is_present() else f"{self.version()} lacks the deprecated calls that this needs."
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if problem.sum_type.kind in "iu":
+            return "These calls take int8 only with channels last, and even then cannot return exact int32 sums."
+        if self._algorithm in cudnn_legacy.TRANSFORMS and problem.precision != "fast":
+            return 'It spreads NaN and Inf to other outputs, so it needs precision="fast".'
+        return super().refusal(problem)
+
+    def estimate(self, problem: ConvProblem) -> float:
+        return cost.seconds(problem, 1.0 if self._algorithm == "auto" else 0.8)
+
+    def _choose(self, device: str, described: cudnn.Convolution) -> Iterator[Runner]:
+        if self._algorithm == "auto":
+            return cudnn_legacy.ranked(device, described)
+        return iter([cudnn_legacy.named(device, described, self._algorithm)])
+
+    def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
+        recipe = _plain_recipe(problem, symmetric=True)
+        return Lowered(self.name, problem, recipe, functools.partial(self._choose, problem.device))
+
+
+def _fused_recipe(problem: ConvProblem) -> Recipe | None:
+    epilogue, dtype = problem.epilogue, operand_type(problem)
+    # Only cuDNN's slowest engine promises to keep NaN, and a ReLU in the others can turn it into 0.
+    relu = epilogue.activation == "relu" and problem.precision == "fast"
+    adds = epilogue.bias or epilogue.residual is not None
+    if not (adds or relu) or epilogue.activation in SMOOTH_ACTIVATIONS or problem.out.dtype != dtype:
+        return None
+    return Recipe(dtype, dtype, False, Fusion(bias_type(problem) if epilogue.bias else dtype, epilogue.residual, relu))
+
+
+def _graph_recipes(problem: ConvProblem) -> Iterator[Recipe]:
+    """From the one that leaves us the least to do."""
+    if problem.sum_type == INT32:
+        yield Recipe(INT8, INT32, symmetric=False)  # a fused epilogue would be computed in float
+        return
+    if (fused := _fused_recipe(problem)) is not None:
+        yield fused
+    if _rounds_twice(problem):
+        yield Recipe(operand_type(problem), FLOAT32, symmetric=False)
+    yield _plain_recipe(problem, symmetric=False)
+    yield _plain_recipe(problem, symmetric=True)
+
+
+def _engines(device: str, recipe: Recipe, described: cudnn.Convolution) -> Iterator[Runner]:
+    """cuDNN's last resorts are so slow that another recipe is better, if one is left."""
+    last_resorts = recipe.symmetric or recipe.operand_type == INT8
+    return cudnn_graph.ranked(device, described, recipe.fusion, last_resorts)
+
+
+class Graph(_Cudnn):
+    name = "cudnn.graph"
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if problem.sum_type.kind in "iu":
+            if reason := int8_refusal(problem):
+                return reason
+            if not channels_last(problem):
+                return "It takes int8 only with channels last."
+        return super().refusal(problem)
+
+    def estimate(self, problem: ConvProblem) -> float:
+        if problem.sum_type == INT32:
+            return cost.seconds(problem, 0.4)  # no engine with int32 results uses tensor cores
+        # It leads only where the other calls would have to widen their operands.
+        return cost.seconds(problem, 1.1 if _rounds_twice(problem) else 0.9)
+
+    def variants(self, problem: ConvProblem) -> Sequence[Parameters]:
+        for recipe in _graph_recipes(problem):
+            with contextlib.suppress(Declined):
+                engines = _engines(problem.device, recipe, convolution(problem, recipe, images_per_call(problem)))
+                if count := len(list(itertools.islice(engines, _MOST_ENGINES))):
+                    return [{"engine": rank} for rank in range(1, count)]
+        return ()
+
+    def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
+        *preferred, last = _graph_recipes(problem)
+        for recipe in preferred:
+            with contextlib.suppress(Declined):
+                return self._plan(problem, recipe, parameters.get("engine", 0))
+        return self._plan(problem, last, parameters.get("engine", 0))
+
+    def _plan(self, problem: ConvProblem, recipe: Recipe, rank: int) -> Plan:
+        def choose(described: cudnn.Convolution) -> Iterator[Runner]:
+            engines = _engines(problem.device, recipe, described)
+            leaders = list(itertools.islice(engines, max(rank, 0) + 1))
+            return itertools.chain(leaders[-1:], leaders[:-1], engines)
+
+        plan = Lowered(self.name, problem, recipe, choose)
+        return without_zero_points(plan) if problem.epilogue.quant else plan
+
+
+IMPLEMENTATIONS = (Legacy("auto"), Graph(), *map(Legacy, cudnn_legacy.PLAIN_SUMS + cudnn_legacy.TRANSFORMS))

@@ -1,0 +1,32 @@
+"""Why a family of GPU implementations is absent, and its version if it is not."""
+
+from abc import abstractmethod
+
+from dispatch.bindings.nvidia import Absent
+from dispatch.core.devices import array_module, gpu_absence
+from dispatch.core.implementation import Implementation, P
+
+
+class OnGpu(Implementation[P]):
+    def absence(self) -> str | None:
+        if reason := gpu_absence():
+            return reason
+        try:
+            self.version()
+        except Absent as absent:
+            return str(absent)
+        return None
+
+    @abstractmethod
+    def version(self) -> str:
+        """Loads the library, or raises `Absent`."""
+
+
+class OwnKernel(OnGpu[P]):
+    def version(self) -> str:
+        cupy = array_module("cuda")
+        try:
+            major, minor = cupy.cuda.nvrtc.getVersion()
+        except (ImportError, OSError, RuntimeError) as error:
+            raise Absent(f"NVRTC cannot be loaded: {' '.join(str(error).split())}") from None
+        return f"NVRTC {major}.{minor}, CuPy {cupy.__version__}"

@@ -1,0 +1,129 @@
+"""A problem as kernels/common.cuh describes it: the `Geometry` struct, and the macros that every kernel needs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dispatch.core.dtypes import DType, is_integer
+from dispatch.core.errors import Declined
+from dispatch.core.problems import ConvProblem, MatmulProblem, Operand, PoolProblem, Problem
+from dispatch.cuda.compiler import Macros, by_value
+
+_PER_AXIS = ["size", "extent", "kernel", "stride", "dilation", "before", "after", "x_axis", "w_axis", "out_axis"]
+_PER_AXIS += ["groups", "x_group", "w_group", "out_group"]
+_SCALARS = ("images", "x_image", "out_image", "inputs", "x_input", "w_input", "outputs", "w_output", "out_output")
+_OVERSHOOT = 4096  # how far a block's indices can run past the last element
+MAX_RUN = 4  # outputs along an axis that one thread may take
+
+
+class Axis(NamedTuple):
+    """An axis of a stack of matrix products, with each operand's stride along it."""
+
+    size: int
+    x: int
+    w: int
+    out: int
+
+
+def stack(problem: MatmulProblem) -> tuple[Axis, list[Axis]]:
+    """The rows, and the fewest batch axes, fastest first. Matrices of `x` that meet one `w` become more rows."""
+    ndim = len(problem.out.shape)
+    x, w = ((0,) * (ndim - len(operand.shape)) + operand.strides for operand in (problem.x, problem.w))
+    axes = list(map(Axis, problem.out.shape[:-1], x, (*w[:-2], 0), problem.out.strides))
+    merged = [axes.pop()]
+    for axis in reversed(axes):
+        last = merged[-1]
+        if last.size == 1 and axis.w == 0:
+            merged[-1] = axis
+        elif axis[1:] == tuple(last.size * stride for stride in last[1:]):
+            merged[-1] = last._replace(size=last.size * axis.size)
+        elif axis.size > 1:
+            merged.append(axis)
+    return merged[0], merged[1:]
+
+
+def channels_last(problem: Problem) -> bool:
+    """The memory order of `out`, or of `x` where `out` fits both."""
+    if not isinstance(problem, ConvProblem | PoolProblem):
+        return True
+    return problem.out.is_channels_last and (not problem.out.is_dense() or not problem.x.is_dense())
+
+
+def _window_fields(problem: ConvProblem | PoolProblem) -> dict[str, Any]:
+    x, out = problem.x, problem.out
+    before, after = zip(*problem.padding, strict=True)
+    return {
+        **{"size": x.shape[2:], "extent": out.shape[2:], "kernel": problem.kernel or (), "stride": problem.stride},
+        **{"dilation": problem.dilation, "before": before, "after": after},
+        **{"x_axis": x.strides[2:], "out_axis": out.strides[2:], "x_group": x.strides[1:2]},
+        **{"images": x.shape[0], "x_image": x.strides[0], "out_image": out.strides[0]},
+    }
+
+
+def _fields(problem: Problem) -> dict[str, Any]:
+    x, out = problem.x, problem.out
+    if isinstance(problem, MatmulProblem):
+        rows, batches = stack(problem)
+        return {
+            **dict(zip(("groups", "x_group", "w_group", "out_group"), zip(*batches, strict=True), strict=False)),
+            **{"images": rows.size, "x_image": rows.x, "out_image": rows.out, "channels": out.shape[-1]},
+            **{"inputs": problem.depth, "x_input": x.strides[-1], "w_input": problem.w.strides[-2]},
+            **{"outputs": out.shape[-1], "w_output": problem.w.strides[-1], "out_output": 1},
+        }
+    assert isinstance(problem, ConvProblem | PoolProblem)
+    fields = _window_fields(problem) | {"channels": out.shape[1], "out_output": out.strides[1]}
+    if isinstance(problem, PoolProblem):
+        return fields
+    w, inputs, outputs = problem.w, problem.w.shape[1], out.shape[1] // problem.groups
+    return fields | {
+        **{"inputs": inputs, "x_input": x.strides[1], "w_input": w.strides[1], "w_axis": w.strides[2:]},
+        **{"outputs": outputs, "w_output": w.strides[0], "groups": [problem.groups]},
+        **{"x_group": [inputs * x.strides[1]], "w_group": [outputs * w.strides[0]]},
+        "out_group": [outputs * out.strides[1]],
+    }
+
+
+def geometry(problem: Problem, items: int = 0) -> Any:
+    fields = _fields(problem)
+    values = [value for name in _PER_AXIS for value in (*fields.get(name, ()), 1, 1, 1)[:3]]
+    values += [*(fields.get(name, 0) for name in _SCALARS), fields["channels"], items]
+    return by_value(np.array(values, np.int64).tobytes())
+
+
+def _reach(shape: Sequence[int], operand: Operand) -> int:
+    return sum(size * max(abs(stride), 1) for size, stride in zip(shape, operand.strides, strict=True))
+
+
+def _index_type(problem: Problem) -> str:
+    """A type that holds every offset that a kernel works out, those of padded taps too."""
+    operands = [problem.x, problem.out, getattr(problem, "w", problem.x)]
+    bounds = [max(_reach([size - 1 for size in each.shape], each) + 1, each.size) for each in operands]
+    if isinstance(problem, ConvProblem | PoolProblem):
+        axes = zip(problem.x.shape[2:], problem.padding, problem.stride, problem.dilation, strict=True)
+        padded = [size + sum(pair) + MAX_RUN * stride + gap for size, pair, stride, gap in axes]
+        bounds.append(_reach([*(size - 1 for size in problem.x.shape[:2]), *padded], problem.x))
+        if problem.kernel is None:
+            bounds += [(size + 1) * extent for size, extent in zip(problem.x.shape, problem.out.shape, strict=True)][2:]
+        else:
+            bounds.append(math.prod(problem.kernel))
+    if max(bounds) >= 2**62:
+        raise Declined("Its strides and padding reach past what 64 bits can index.")
+    return "int" if max(bounds) + _OVERSHOOT < 2**31 else "long long"
+
+
+def accumulator(sum_type: DType) -> DType:
+    return np.dtype(f"u{max(sum_type.itemsize, 4)}") if is_integer(sum_type) else sum_type
+
+
+def common_macros(problem: Problem) -> Macros:
+    return {
+        "X_TYPE": problem.x.dtype,
+        "OUT_TYPE": problem.out.dtype,
+        "SUM_TYPE": problem.sum_type,
+        "ACCUMULATOR_TYPE": accumulator(problem.sum_type),
+        "INDEX_TYPE": _index_type(problem),
+        "RANK": len(problem.stride) if isinstance(problem, ConvProblem | PoolProblem) else 0,
+        "CHANNELS_LAST": channels_last(problem),
+    }

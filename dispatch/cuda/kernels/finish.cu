@@ -1,0 +1,32 @@
+// The epilogue in one pass, over sums from a library. They lie as `out` does, and may be `out`.
+#include "common.cuh"
+#include "products.cuh"
+#if REDO_LARGE_SUMS
+#include "window.cuh"
+#endif
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    finish(const Geometry g, const Call call, const SOURCE_TYPE* source) {
+    const index_t first = index_t(blockIdx.x) * (THREADS * PER_THREAD) + index_t(threadIdx.x);
+    accumulator_t sums[PER_THREAD][1];
+    // All loads come first: the compiler cannot move them past stores that may alias them.
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++) {
+        const index_t item = first + i * THREADS;
+        sums[i][0] = item < index_t(g.items) ? accumulator_t(source[item]) : accumulator_t();
+    }
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++) {
+        const index_t item = first + i * THREADS;
+        if (item >= index_t(g.items)) return;
+        const Place place = locate<1>(g, item);
+#if REDO_LARGE_SUMS
+        // These sums may have passed through a float, which holds every integer only below 2^24.
+        if (int(sums[i][0]) >= 1 << 24 || int(sums[i][0]) <= -(1 << 24)) {
+            sums[i][0] = 0;
+            for (index_t input = 0; input < index_t(g.inputs); input++) add_window(g, call, place, input, sums[i]);
+        }
+#endif
+        store(call, sums[i][0], item, place.channel);
+    }
+}

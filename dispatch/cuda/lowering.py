@@ -1,0 +1,163 @@
+"""From any convolution to one that cuDNN takes: gapless, aligned, of one type, 2-D or 3-D, and under 2³¹ elements."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeAlias
+
+from dispatch.bindings.cudnn import Convolution
+from dispatch.bindings.cudnn_graph import Fusion
+from dispatch.bindings.nvidia import ALIGNMENT
+from dispatch.core.devices import Array
+from dispatch.core.dtypes import INT32, DType, is_float
+from dispatch.core.errors import Declined
+from dispatch.core.implementation import Arguments
+from dispatch.core.problems import ConvProblem, Epilogue, Operand, Padding, channels_last_order
+from dispatch.cuda import staging
+from dispatch.cuda.arithmetic import LARGEST_INT8_PRODUCT
+from dispatch.cuda.epilogue import finisher
+from dispatch.cuda.geometry import channels_last
+from dispatch.cuda.staging import address, aligned, copied, scratch, zeros
+
+MAX_ELEMENTS = 2**31 - 1
+
+
+class Runner(Protocol):
+    """An algorithm or an engine."""
+
+    workspace_bytes: int
+
+    @property
+    def run(self) -> Callable[..., None]:
+        """Of a stream, a workspace, and the addresses of x, w, y and whatever is fused."""
+
+
+Choose: TypeAlias = Callable[[Convolution], Iterator[Runner]]
+
+
+class Recipe(NamedTuple):
+    """The part of a problem that cuDNN is given."""
+
+    operand_type: DType
+    y_type: DType
+    symmetric: bool  # padding beyond what both sides share is done in a copy of x
+    fusion: Fusion = Fusion()
+
+
+def _split_padding(problem: ConvProblem, symmetric: bool) -> tuple[Padding, Padding]:
+    """The padding left to cuDNN, and the rest."""
+    kept = tuple((min(pair),) * 2 for pair in problem.padding) if symmetric else problem.padding
+    pairs = zip(problem.padding, kept, strict=True)
+    return kept, tuple((before - ours[0], after - ours[1]) for (before, after), ours in pairs)
+
+
+def images_per_call(problem: ConvProblem) -> int:
+    """0 if not even one fits."""
+    padded = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], problem.padding, strict=True))
+    largest = max(problem.x.shape[1] * math.prod(padded), math.prod(problem.out.shape[1:]))
+    return min(problem.x.shape[0], MAX_ELEMENTS // largest)
+
+
+def convolution(problem: ConvProblem, recipe: Recipe, images: int) -> Convolution:
+    padding, extra = _split_padding(problem, recipe.symmetric)
+    sizes = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], extra, strict=True))
+    height = (1,) * (len(problem.kernel) == 1)  # cuDNN has no 1-D convolution
+    fast = problem.precision == "fast"
+    return Convolution(
+        x=(images, problem.x.shape[1], *height, *sizes),
+        w=(*problem.w.shape[:2], *height, *problem.kernel),
+        y=(images, problem.out.shape[1], *height, *problem.out.shape[2:]),
+        stride=height + problem.stride,
+        padding=((0, 0),) * len(height) + padding,
+        dilation=height + problem.dilation,
+        groups=problem.groups,
+        channels_last=channels_last(problem),
+        operand_type=recipe.operand_type,
+        y_type=recipe.y_type,
+        # TF32 holds every float16 and bfloat16 exactly.
+        tf32=fast or all(is_float(each.dtype) and each.dtype.itemsize == 2 for each in (problem.x, problem.w)),
+        transforms=fast and is_float(recipe.operand_type),
+    )
+
+
+def _first_that_fits(runners: Iterator[Runner]) -> Runner:
+    wanted = []
+    for runner in runners:
+        if not runner.workspace_bytes or runner.workspace_bytes <= staging.free_memory():
+            return runner
+        wanted.append(runner.workspace_bytes)
+    if wanted:
+        raise Declined(f"It needs a workspace of {min(wanted):,} bytes, and {staging.free_memory():,} are free.")
+    raise Declined("cuDNN has nothing for it at this precision.")
+
+
+def _finisher(problem: ConvProblem, recipe: Recipe) -> Callable[[Array, Arguments], None] | None:
+    if recipe.fusion.bias is not None:
+        activation = None if recipe.fusion.relu else problem.epilogue.activation
+        problem = dataclasses.replace(problem, epilogue=Epilogue(activation=activation))
+    # cuDNN scales even int32 sums by a float, alpha.
+    redo_large_sums = recipe.y_type == INT32 and problem.depth * LARGEST_INT8_PRODUCT > 2**24
+    return finisher(problem, recipe.y_type, redo_large_sums)
+
+
+class Lowered:
+    """A plan that runs a recipe, and then what remains of the epilogue."""
+
+    def __init__(self, name: str, problem: ConvProblem, recipe: Recipe, choose: Choose) -> None:
+        self._name, self._problem, self._recipe = name, problem, recipe
+        self._batch, self._step = problem.x.shape[0], images_per_call(problem)
+        counts = {self._step, self._batch % self._step} - {0}
+        self._runners = {count: _first_that_fits(choose(convolution(problem, recipe, count))) for count in counts}
+        self._workspace_bytes = max(runner.workspace_bytes for runner in self._runners.values())
+        self._finish = _finisher(problem, recipe)
+        ndim = len(problem.x.shape)
+        self._order = channels_last_order(ndim) if channels_last(problem) else None
+        extra = _split_padding(problem, recipe.symmetric)[1]
+        self._extra = extra if any(map(any, extra)) else None
+        self._x_fits, self._w_fits = self._fits(problem.x) and self._extra is None, self._fits(problem.w)
+
+    def _fits(self, operand: Operand) -> bool:
+        return operand.dtype == self._recipe.operand_type and operand.is_dense(self._order)
+
+    def _x(self, x: Array) -> Array:
+        if self._x_fits:
+            return aligned(x, self._order)
+        if self._extra is None:
+            return copied(x, self._recipe.operand_type, self._order)
+        axes = list(zip(x.shape[2:], self._extra, strict=True))
+        shape = (*x.shape[:2], *(before + size + after for size, (before, after) in axes))
+        padded = zeros(shape, self._recipe.operand_type, self._order)
+        padded[..., *(slice(before, before + size) for size, (before, _) in axes)] = x
+        return padded
+
+    def _w(self, arguments: Arguments) -> Array:
+        if self._w_fits:
+            return aligned(arguments.w, self._order)
+        form = (self._recipe.operand_type, self._order)
+        return staging.packed(arguments.forms, self._name, (self._problem.w, form), lambda: copied(arguments.w, *form))
+
+    def _convolve(self, workspace: Array, x: Array, w: Array, y: Array, bias: Array, residual: Array) -> None:
+        target = y if y.data.ptr % ALIGNMENT == 0 else scratch(y.shape, y.dtype, self._order)
+        arrays = [self._x(x), w, target]
+        if bias is not None:
+            arrays += [bias] if residual is None else [bias, aligned(residual, self._order)]
+        self._runners[x.shape[0]].run(staging.current_stream().ptr, address(workspace), *map(address, arrays))
+        if target is not y:
+            y[...] = target
+
+    def __call__(self, arguments: Arguments) -> None:
+        recipe, x, out = self._recipe, arguments.x, arguments.out
+        workspace, w, bias, residual = staging.workspace(self._workspace_bytes), self._w(arguments), None, None
+        if recipe.fusion.bias is not None:
+            # The precompiled engines fuse nothing without a bias.
+            bias = zeros(out.shape[1:2], recipe.fusion.bias) if arguments.bias is None else aligned(arguments.bias)
+            residual = arguments.residual
+        y = out if out.dtype == recipe.y_type else scratch(out.shape, recipe.y_type, self._order)
+        if self._step == self._batch:
+            self._convolve(workspace, x, w, y, bias, residual)
+        else:
+            for start in range(0, self._batch, self._step):
+                part = slice(start, start + self._step)
+                self._convolve(workspace, x[part], w, y[part], bias, None if residual is None else residual[part])
+        if self._finish is not None:
+            self._finish(y, arguments)

@@ -1,0 +1,139 @@
+"""Convolutions and matrix products on our own kernels."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from dispatch.core.devices import array_module
+from dispatch.core.implementation import Parameters, Plan
+from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.cuda import cost
+from dispatch.cuda.compiler import Macros, kernel
+from dispatch.cuda.epilogue import THREADS, call_packer, has_work, product_macros, type_refusal, window_macros
+from dispatch.cuda.family import OwnKernel
+from dispatch.cuda.geometry import MAX_RUN, channels_last, geometry, stack
+
+Product = TypeVar("Product", ConvProblem, MatmulProblem)
+
+_MOST_BATCH_AXES = 3
+
+
+class Tile(NamedTuple):
+    """A block's share of the result. Each thread takes `quads` x `quads` squares of 4 x 4."""
+
+    row_threads: int
+    column_threads: int
+    quads: int
+    resident_blocks: int  # per multiprocessor, which bounds the registers
+    speed: float  # relative, from the loads per product
+
+    @property
+    def rows(self) -> int:
+        return 4 * self.quads * self.row_threads
+
+    @property
+    def columns(self) -> int:
+        return 4 * self.quads * self.column_threads
+
+    @property
+    def parameters(self) -> Parameters:
+        return {"rows": self.rows, "columns": self.columns}
+
+
+TILES = (
+    Tile(16, 16, 2, 2, 1.0),
+    Tile(16, 8, 2, 3, 0.95),
+    Tile(16, 16, 1, 2, 0.6),
+    Tile(8, 8, 1, 8, 0.45),
+    Tile(32, 4, 1, 4, 0.4),
+)
+
+
+def _tiles(problem: ProductProblem) -> list[Tile]:
+    """Sixty-four sums of 8 bytes would not fit a thread's registers."""
+    return [tile for tile in TILES if tile.quads == 1 or problem.sum_type.itemsize <= 4]
+
+
+def _blocks(problem: ConvProblem | MatmulProblem, tile: Tile) -> int:
+    if isinstance(problem, ConvProblem):
+        rows, columns = problem.out.size // problem.out.shape[1], problem.out.shape[1] // problem.groups
+    else:
+        rows, columns = stack(problem)[0].size, problem.out.shape[-1]
+    return -(-rows // tile.rows) * -(-columns // tile.columns) * (problem.out.size // (rows * columns))
+
+
+def _best_tile(problem: ConvProblem | MatmulProblem) -> Tile:
+    """The one whose busiest multiprocessor finishes first."""
+    processors: int = array_module(problem.device).cuda.Device().attributes["MultiProcessorCount"]
+
+    def time(tile: Tile) -> float:
+        return -(-_blocks(problem, tile) // processors) * tile.rows * tile.columns / tile.speed
+
+    return min(_tiles(problem), key=time)
+
+
+def _along_depth(problem: ConvProblem | MatmulProblem) -> Macros:
+    """Whether each operand is closer to contiguous along the depth than along its rows or columns."""
+
+    def closer(along: Sequence[int], across: int) -> bool:
+        return not across or min((abs(stride) for stride in along if stride), default=math.inf) < abs(across)
+
+    x, w = problem.x.strides, problem.w.strides
+    if isinstance(problem, MatmulProblem):
+        return {"X_ALONG_DEPTH": closer(x[-1:], stack(problem)[0].x), "W_ALONG_DEPTH": closer(w[-2:-1], w[-1])}
+    return {"X_ALONG_DEPTH": channels_last(problem), "W_ALONG_DEPTH": closer(w[1:], w[0])}
+
+
+def _plan(problem: ProductProblem, name: str, macros: Macros, blocks: int, threads: int, items: int = 0) -> Plan:
+    launch = kernel(problem.device, name, {**product_macros(problem), **macros}, blocks, threads)
+    shape, call = geometry(problem, items), call_packer(problem)
+    return lambda arguments: launch((shape, call(arguments)))
+
+
+class Tiled(OwnKernel[Product]):
+    """kernels/tiled.cu, which reads any strides in place and needs no workspace."""
+
+    def __init__(self, name: str, problem_type: type[Product]) -> None:
+        self.name = name
+        self.problem_type: type[Product] = problem_type
+
+    def refusal(self, problem: Product) -> str | None:
+        if isinstance(problem, MatmulProblem) and len(stack(problem)[1]) > _MOST_BATCH_AXES:
+            return f"It takes {_MOST_BATCH_AXES} batch axes at most, once those with even steps are merged."
+        return type_refusal(problem)
+
+    def estimate(self, problem: Product) -> float:
+        return cost.seconds(problem, 0.5)
+
+    def variants(self, problem: Product) -> Sequence[Parameters]:
+        return [tile.parameters for tile in _tiles(problem)]
+
+    def plan(self, problem: Product, parameters: Parameters) -> Plan:
+        tile = next((tile for tile in _tiles(problem) if tile.parameters == parameters), None) or _best_tile(problem)
+        macros = {"ROW_THREADS": tile.row_threads, "COLUMN_THREADS": tile.column_threads, "QUADS": tile.quads}
+        macros["RESIDENT_BLOCKS"] = tile.resident_blocks
+        threads = tile.row_threads * tile.column_threads
+        return _plan(problem, "tiled", {**macros, **_along_depth(problem)}, _blocks(problem, tile), threads)
+
+
+class Depthwise(OwnKernel[ConvProblem]):
+    name = "cuda.depthwise"
+    problem_type = ConvProblem
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if problem.w.shape[1] != 1:
+            return f"It takes one input channel per group, not {problem.w.shape[1]}."
+        return type_refusal(problem)
+
+    def estimate(self, problem: ConvProblem) -> float:
+        if problem.out.shape[1] > 4 * problem.groups:
+            return cost.seconds(problem, 0.3)  # with many filters per input, tiles share the loads
+        # This is bound by memory, so saving cuDNN's second pass decides. Nor has cuDNN a kernel for lone filters.
+        return cost.seconds(problem, 1.2 if has_work(problem.epilogue) or problem.groups == 1 else 0.6)
+
+    def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
+        extent = problem.out.shape[2]
+        run = MAX_RUN if len(problem.kernel) > 1 and extent >= MAX_RUN else 1
+        items = problem.out.size // extent * -(-extent // run)
+        macros = {**window_macros(problem), "RUN_LENGTH": run, "THREADS": THREADS}
+        return _plan(problem, "depthwise", macros, -(-items // THREADS), THREADS, items)

@@ -1,0 +1,97 @@
+"""Device memory for what a library cannot take as it lies: copies, scratch, and constants shared between streams."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dispatch.bindings.nvidia import ALIGNMENT
+from dispatch.core.devices import Array, array_module
+from dispatch.core.dtypes import DType
+from dispatch.core.errors import Declined
+from dispatch.core.prepacked import Forms
+from dispatch.core.problems import Shape
+
+
+def current_stream() -> Any:
+    return array_module("cuda").cuda.get_current_stream()
+
+
+def scratch(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Array:
+    """An array from CuPy's pool, with its axes in memory in `order`. Without room, a thriftier candidate runs.
+
+    It can be dropped as soon as its work is queued, since the pool hands it on only within the same stream.
+    """
+    empty = array_module("cuda").empty
+    try:
+        if order is None:
+            return empty(shape, dtype)
+        return empty([shape[axis] for axis in order], dtype).transpose(sorted(order, key=order.__getitem__))
+    except MemoryError as error:
+        raise Declined(f"There is no room for its workspace. {error}") from None
+
+
+def zeros(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Array:
+    array = scratch(shape, dtype, order)
+    array.data.memset_async(0, array.nbytes)
+    return array
+
+
+def workspace(size: int) -> Array:
+    return scratch((size,), np.dtype(np.uint8)) if size else None
+
+
+def address(array: Array) -> int:
+    return 0 if array is None else int(array.data.ptr)
+
+
+def copied(array: Array, dtype: DType, order: Sequence[int] | None = None) -> Array:
+    copy = scratch(array.shape, dtype, order)
+    copy[...] = array
+    return copy
+
+
+def aligned(array: Array, order: Sequence[int] | None = None) -> Array:
+    """For an array that is gapless in `order`."""
+    return copied(array, array.dtype, order) if array.data.ptr % ALIGNMENT else array
+
+
+def free_memory() -> int:
+    """The bytes that CuPy could still allocate."""
+    cupy = array_module("cuda")
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+
+class Constant:
+    """Arrays filled once, on one stream. Other streams wait for that on the device, so the host never does."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._value = make()
+        self._filled = array_module("cuda").cuda.Event(disable_timing=True)
+        self._filled.record()
+
+    def get(self) -> Any:
+        if (filled := self._filled) is not None:
+            if filled.done:
+                self._filled = None
+            else:
+                current_stream().wait_event(filled)
+        return self._value
+
+
+def kept(keep: Callable[[Callable[[], Constant]], Constant], make: Callable[[], Any]) -> Any:
+    """The result of `make`, through a cache. Work captured in a CUDA graph has not run, so that is not kept."""
+
+    def make_constant() -> Constant:
+        if current_stream().is_capturing():
+            raise Declined("It must run once before its stream is captured, to prepare its constants.")
+        return Constant(make)
+
+    return keep(make_constant).get()
+
+
+def packed(forms: Forms | None, name: str, shaped_by: Hashable, make: Callable[[], Array]) -> Array:
+    """A rearranged `w`: made anew for a plain array, and once for a prepacked one."""
+    return make() if forms is None else kept(lambda constant: forms.get(name, shaped_by, constant), make)
