@@ -3,14 +3,14 @@
 #
 #   run.sh [--quick] [CHECK...]
 #
-# --quick runs fewer random cases. PYTHON names an interpreter to use as it is; otherwise python3 serves if it has the
-# requirements, and else they are installed in .venv-gpu.
+# --quick runs fewer random cases, and not the longest sums. PYTHON names an interpreter to use as it is; otherwise
+# python3 serves if it has the requirements, and else they are installed in .venv-gpu.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-examples=${DISPATCH_TEST_EXAMPLES:-30}
+examples=${DISPATCH_TEST_EXAMPLES:-30} selected=
 if [[ ${1:-} == --quick ]]; then
-    examples=${DISPATCH_TEST_EXAMPLES:-3}
+    examples=${DISPATCH_TEST_EXAMPLES:-2} selected="not test_extreme"
     shift
 fi
 all=(declarations descriptors graph double kernels hardware)
@@ -43,7 +43,7 @@ has_gpu() {
 }
 
 pytest() {
-    DISPATCH_TEST_EXAMPLES=$examples "$PYTHON" -m pytest -q --tb=short "$@"
+    DISPATCH_TEST_EXAMPLES=$examples "$PYTHON" -m pytest -q --tb=short -k "$selected" "$@"
 }
 
 sanitized() {
