@@ -96,10 +96,9 @@ typedef struct {
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */
     int64_t block[4]; /* a job's images and outputs per axis; Winograd counts tiles in the last alone */
-    int64_t block_inputs, block_outputs, sweep_outputs;
+    int64_t block_inputs, block_outputs, sweep_outputs; /* Winograd jobs that pack sweep one panel */
     bool in_place;      /* read x where it lies instead of staging it */
     bool outputs_outer; /* consecutive jobs share weights rather than input */
-    bool prefetches;    /* x and out are large enough to be worth fetching ahead */
     bool shared_panels; /* weights arrive packed; otherwise each job packs its own */
 
     /* Set by dsp_prepare. */

@@ -11,7 +11,6 @@ dsp_store dsp_open_store(const dsp_call *call, const dsp_region *region, char *s
         store.out = call->out + region->offset * out_size, store.out_stride = region->pixel_stride * out_size;
         if (call->residual) store.residual = call->residual + region->offset * size;
         store.residual_stride = region->pixel_stride * size;
-        store.is_cold = plan->prefetches && call->epilogue.plain;
         return store;
     }
     store.out = scratch, store.out_stride = spread_stride(region->channels * out_size);

@@ -46,7 +46,6 @@ typedef struct {
     int64_t out_stride, residual_stride, partial_stride;
     const dsp_epilogue *epilogue; /* NULL stores the bare sums */
     int64_t channel;
-    bool is_cold;     /* `out` and `residual` have the sum's type, and are unlikely to be in cache */
     bool one_channel; /* every column belongs to `channel` instead */
 } dsp_store;
 

@@ -1,8 +1,7 @@
 /* Fused Winograd convolution along the last one or two axes. The taps of the other axes join the sum.
  *
- * A job transforms a few tiles into scratch. Then, one panel of output channels at a time, it multiplies each plane
+ * A job transforms a few tiles into scratch. Then, a sweep of output channels at a time, it multiplies each plane
  * and transforms the sums back. With dilation, each sub-grid of outputs is tiled as a dense problem of its own. */
-#include "prefetch.h"
 #include "winograd.h"
 
 enum { STRIP_BYTES = 24 * 1024 };
@@ -44,7 +43,7 @@ static void prepare(dsp_plan *plan) {
         state->planes *= state->points[i] = axis->tile == 1 ? 1 : (int)(axis->tile + axis->kernel - 1);
         if (axis->tile == 1) state->folded_taps *= axis->kernel;
     }
-    int64_t lane = size_of(shape->sum_type), width = shape->vectors * shape->lanes, tiles = plan->block[3];
+    int64_t lane = size_of(shape->sum_type), width = plan->sweep_outputs, tiles = plan->block[3];
     state->depth = round_up(divide_up(plan->inputs, shape->group), shape->depth_multiple);
     state->plane_depth = state->folded_taps * state->depth | (state->depth >= 64);
     state->column_bytes = state->planes * state->plane_depth * lane;
@@ -56,10 +55,9 @@ static void prepare(dsp_plan *plan) {
     state->strip_tiles = lesser(tiles, greater(4, STRIP_BYTES / (state->planes * state->channel_bytes)));
     state->tile_jobs = divide_up(state->tile_count, tiles);
     state->output_jobs = divide_up(plan->outputs, plan->block_outputs);
-    state->panel_count = divide_up(plan->outputs, width);
+    state->panel_count = divide_up(plan->outputs, shape->vectors * shape->lanes);
 
-    state->strips_at = reserve(plan, 2 * (tiles + 1) * sizeof(strip)); /* this job's, and the next one's */
-    state->spans_at = reserve(plan, 3 * tiles * state->outputs[0] * sizeof(dsp_span));
+    state->strips_at = reserve(plan, (tiles + 1) * sizeof(strip));
     state->staged_at = reserve(plan, state->strip_tiles * state->planes * state->channel_bytes);
     state->inputs_at = reserve(plan, state->planes * state->input_plane);
     state->rows_at = reserve(plan, tiles * sizeof(char *));
@@ -144,22 +142,24 @@ static void transform_inputs(const dsp_call *call, char *scratch, const char *x,
             *run++ = plane * state->input_plane + folded * state->channel_bytes;
 }
 
-static void multiply_planes(const dsp_call *call, char *scratch, const char *panel, int64_t tiles, int64_t width,
-                            dsp_prefetcher *prefetcher) {
+static void multiply_planes(const dsp_call *call, char *scratch, const char *panels, int64_t tiles, int64_t columns) {
     const winograd_state *state = state_of(call->plan);
-    int64_t share = divide_up(prefetcher->lines, state->planes), lane = size_of(call->kernels->shape.sum_type), column_bytes = state->plane_depth * lane;
+    const dsp_tile_shape *shape = &call->kernels->shape;
+    int64_t lane = size_of(shape->sum_type), width = shape->vectors * shape->lanes;
     dsp_product product = {
         .rows = (const char **)(scratch + state->rows_at),
         .runs = (const int64_t *)(scratch + state->runs_at),
-        .row_count = tiles, .run_count = state->folded_taps, .depth = state->depth, .columns = width,
-        .panels = panel, .column_bytes = column_bytes,
-        .store = {.out = scratch + state->sums_at, .out_stride = width * lane},
+        .row_count = tiles, .run_count = state->folded_taps, .depth = state->depth,
+        .column_bytes = state->plane_depth * lane, .store.out_stride = columns * lane,
     };
-    for (int plane = 0; plane < state->planes; plane++) {
-        product.upcoming = product.panels + width * column_bytes;
-        dsp_prefetch(prefetcher, share);
-        call->kernels->multiply(&product);
-        product.panels = product.upcoming, product.runs += state->folded_taps, product.store.out += state->sums_plane;
+    for (int plane = 0; plane < state->planes; plane++, product.runs += state->folded_taps) {
+        for (int64_t column = 0; column < columns; column += width) {
+            product.columns = lesser(width, columns - column);
+            product.panels = panels + column * state->column_bytes + plane * product.columns * product.column_bytes;
+            product.upcoming = product.panels + product.columns * product.column_bytes;
+            product.store.out = scratch + state->sums_at + plane * state->sums_plane + column * lane;
+            call->kernels->multiply(&product);
+        }
     }
 }
 
@@ -176,31 +176,6 @@ static dsp_region strip_region(const dsp_plan *plan, const dsp_group *group, con
     *lines = lesser(axis[1].tile, left[1]);
     return (dsp_region){offset, axis[2].dilation * out->axis[2], 1, lesser(strip->tiles * axis[2].tile, left[2]),
                         group->channel + column, lesser(width, plan->outputs - column)};
-}
-
-static void expect_outputs(const dsp_call *call, dsp_prefetcher *prefetcher, const strip *strips, const dsp_group *group,
-                           int64_t column, int64_t width) {
-    const dsp_plan *plan = call->plan;
-    for (int64_t lines; strips->tiles; strips++) {
-        dsp_region region = strip_region(plan, group, strips, column, width, &lines);
-        for (; lines--; region.offset += plan->axis[1].dilation * plan->out.axis[1]) dsp_expect_region(call, prefetcher, &region);
-    }
-}
-
-/* Of the last slice's lines, only those that no earlier tile has brought in. */
-static void expect_inputs(const dsp_call *call, dsp_prefetcher *prefetcher, const strip *strips, const char *x) {
-    const dsp_plan *plan = call->plan;
-    const dsp_axis *axis = plan->axis;
-    const dsp_layout *layout = &plan->x;
-    for (int64_t size = size_of(layout->type); strips->tiles; strips++) {
-        int64_t offset = strips->image * layout->outer;
-        for (int i = 0; i < 3; i++)
-            offset += (strips->output[i] * axis[i].stride - axis[i].before + (axis[i].kernel - 1) * axis[i].dilation) * layout->axis[i];
-        for (int64_t line = 0; line < axis[1].tile; line++, offset += axis[1].dilation * layout->axis[1]) {
-            dsp_matrix pixels = {x + offset * size, layout->type, axis[2].dilation * layout->axis[2] * size, layout->channel * size};
-            dsp_expect(prefetcher, pixels, strips->tiles * axis[2].tile, plan->inputs);
-        }
-    }
 }
 
 static void emit_tiles(dsp_call *call, char *scratch, const dsp_group *group, int64_t column, int64_t width) {
@@ -235,20 +210,11 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
     if (replaces(&worker->input_key, key)) transform_inputs(call, worker->scratch, group.x, first_tile, tiles);
 
     for (int64_t end = lesser(column + plan->block_outputs, plan->outputs), width; column < end; column += width) {
-        width = lesser(shape->vectors * shape->lanes, round_up(end - column, shape->lanes));
+        width = lesser(plan->sweep_outputs, round_up(end - column, shape->lanes));
         char *panel = plan->shared_panels ? shared_panel(call, group.weights, column) : worker->scratch + state->panel_at;
         if (!plan->shared_panels && replaces(&worker->weights_key, group.weights * plan->outputs + column))
             dsp_pack_winograd_panel(call, worker->scratch, panel, group.w, group.channel, column);
-        dsp_prefetcher prefetcher = dsp_start_prefetcher(worker->scratch + state->spans_at);
-        if (plan->prefetches) {
-            strip *strips = (strip *)(worker->scratch + state->strips_at), *next = strips + plan->block[3] + 1;
-            expect_outputs(call, &prefetcher, strips, &group, column, width);
-            if (column + width >= plan->outputs) {
-                list_strips(plan, next, first_tile + tiles, lesser(first_tile + 2 * tiles, state->tile_count));
-                expect_inputs(call, &prefetcher, next, group.x);
-            }
-        }
-        multiply_planes(call, worker->scratch, panel, tiles, width, &prefetcher);
+        multiply_planes(call, worker->scratch, panel, tiles, width);
         emit_tiles(call, worker->scratch, &group, column, width);
     }
 }

@@ -10,7 +10,7 @@ typedef struct {
     int64_t column_bytes; /* a panel is [plane][folded tap][lane][column] */
     int64_t tiles[3], tile_count, tile_jobs, output_jobs, panel_count;
     int64_t channel_bytes, tile_stride, input_plane, sums_plane, strip_tiles;
-    int64_t strips_at, staged_at, inputs_at, rows_at, runs_at, sums_at, pixels_at, emit_at, spans_at;
+    int64_t strips_at, staged_at, inputs_at, rows_at, runs_at, sums_at, pixels_at, emit_at;
     int64_t panel_at, gather_at, transformed_at;
 } winograd_state;
 

@@ -90,23 +90,9 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
         UNROLL for (int v = 0; v < vectors; v++) STORE(out + v * VECTOR_BYTES, sums->at[r][v]);
 }
 
-/* The result's lines, and the residual's, come in while the tile multiplies. */
-INLINE void OF_MATH(expect_store)(const dsp_store *store, int64_t row, int64_t column, int rows) {
-    const int64_t last = column * sizeof(SCALAR) + TILE_VECTORS * VECTOR_BYTES - 1;
-    UNROLL for (int array = 0; array < 2; array++) {
-        const char *line = array ? store->residual : store->out;
-        int64_t stride = array ? store->residual_stride : store->out_stride;
-        if (array && !line) return;
-        line += row * stride + last;
-        UNROLL for (int r = 0; r < rows; r++, line = opaque(line + stride))
-            UNROLL for (int at = 0; at < TILE_VECTORS * VECTOR_BYTES; at += DSP_LINE) __builtin_prefetch(line - at);
-    }
-}
-
 INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
     OF_MATH(tile) sums;
     EACH_SUM sums.at[r][v] = (VECTOR){0};
-    if (p->store.is_cold) OF_MATH(expect_store)(&p->store, cursor->row, cursor->column, rows);
 #ifdef OWN_ACCUMULATE
     OWN_ACCUMULATE(sums.at, p, cursor->row, cursor->column, rows, vectors);
 #else

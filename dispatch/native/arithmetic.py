@@ -47,7 +47,7 @@ class Tile(NamedTuple):
         def panel(vectors: int) -> float:
             # Eight sums in flight hide a multiplier's latency, and narrower tiles wait on their loads.
             busy = max(rows * vectors * dot, tiles * (4 if self.group == 1 else 1), (rows + tiles * vectors) / 2)
-            return steps * busy + rows * vectors + 8 * tiles
+            return steps * busy + rows * vectors + 14 * tiles
 
         return whole * panel(self.width // self.lanes) + (panel(rest) if rest else 0)
 

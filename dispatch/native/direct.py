@@ -73,9 +73,11 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
     # A sweep's panels stay in the second-level cache while the job's rows pass by them.
     widest = 4 * tile.width if transposes_out else 64 * tile.width
     sweep = even_block(nest.outputs, scaled(min(widest, cache // 4 // column_bytes), parameters, "sweep"), tile.width)
+    if not transposes_out and nest.outputs <= widest and nest.outputs * column_bytes <= cache * 3 // 8:
+        sweep = round_up(nest.outputs, tile.width)
     few_weights = sweep >= nest.outputs and chunks == 1
     # Weights that each job packs for itself want as many rows as possible, unless a thread can keep them all.
-    private = not prepacked and (few_weights or pixels <= (4096 if in_place else 512))
+    private = not prepacked and (few_weights or pixels <= (4096 if in_place and taps * inputs >= 256 else 512))
     if private and not few_weights:
         most, patch_bytes = 1024, 4 * cache
     else:
@@ -100,7 +102,12 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
     if private and (few_weights or (outputs_outer and chunks == 1)):
         packings = min(packings, max(nest.weights_count, threads // output_jobs))
     jobs = groups * boxes * output_jobs
-    cycles = groups * pixels / math.prod(box) * tile.cycles(math.prod(box), padded_depth + 4 * taps / run, nest.outputs)
+    cycles = (
+        groups
+        * pixels
+        / math.prod(box)
+        * tile.cycles(math.prod(box), padded_depth + taps / run * tile.group, nest.outputs)
+    )
     cycles += (
         packings * work.packing(nest, tile) + work.finishing(problem, nest, tile, fused=True) + 250 * jobs * chunks
     )
@@ -115,7 +122,6 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
         "sweep_outputs": sweep,
         "in_place": in_place,
         "outputs_outer": outputs_outer,
-        "prefetches": problem.out.bytes > threads * cache // 2,
         "shared_panels": not private,
     }
     weights_bytes = nest.weights_count * taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes

@@ -48,7 +48,7 @@ def _by_column(problem: MatmulProblem) -> MatmulProblem | None:
 def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Schedule:
     tile, rows, groups = tile_for(problem), nest.pixels, nest.group_count
     by_column, converts = nest.w.channel == 1, c_type(nest.w.dtype) != tile.operand_type
-    per_vector = max(1, rows * tile.lanes * tile.group / tile.macs_per_cycle + 0.4 * converts + 0.15 * rows)
+    per_vector = max(1, rows * tile.lanes * tile.group / tile.macs_per_cycle + 0.3 * converts + 0.05 * rows)
     if by_column:
         per_column = divide_up(nest.inputs, tile.lanes * tile.group) * per_vector * (1 if nest.outputs >= 4 else 3)
         cycles = nest.outputs * (per_column + 7 * rows)

@@ -27,6 +27,7 @@ from dispatch.native.schedule import (
 
 # Rounding error grows as the root of a sum's length. Up to these lengths it stays under half of what is promised.
 _MAX_DEPTH = {4: 16384, 6: 1536}
+_SWEEP_BYTES = 256
 
 
 def _tile_count(axis: Axis) -> int:
@@ -56,7 +57,7 @@ def _merge_groups(nest: Nest, width: int) -> Nest:
 
 
 class Winograd(Native[ConvProblem]):
-    knobs = ("tiles", "outputs")
+    knobs = ("tiles", "sweep")
 
     def __init__(self, outputs: int, kernels: tuple[int, ...]) -> None:
         self.name, self.problem_type = f"native.winograd_f{outputs}", ConvProblem
@@ -108,18 +109,23 @@ class Winograd(Native[ConvProblem]):
         if tile_jobs >= threads * JOBS_PER_THREAD:
             block = round_up(block, tile.rows)
         tile_jobs = divide_up(tiles, block)
-        splits = 1 if threads == 1 else divide_up(threads * JOBS_PER_THREAD, groups * tile_jobs)
-        outputs = even_block(nest.outputs, scaled(divide_up(nest.outputs, splits), parameters, "outputs"), tile.width)
-        jobs = groups * tile_jobs * divide_up(nest.outputs, outputs)
         # Integer weights are proved exact before anything is written, so they are always packed first.
         private = not problem.prepacked and tile_jobs == 1 and tile.group == 1
+        # Wide sweeps reuse each plane of inputs and store whole lines, which is worth a coarser split.
+        sweep = tile.width if private else scaled(max(tile.width, _SWEEP_BYTES // tile.lane_bytes), parameters, "sweep")
+        splits = 1 if threads == 1 else divide_up(threads * JOBS_PER_THREAD, groups * tile_jobs)
+        share = threads // math.gcd(threads, groups * tile_jobs)
+        splits = round_up(min(splits, divide_up(nest.outputs, sweep)), share) if splits > 1 else 1
+        outputs = round_up(divide_up(nest.outputs, splits), tile.width)
+        sweep = even_block(outputs, sweep, tile.width)
+        jobs = groups * tile_jobs * divide_up(nest.outputs, outputs)
 
         strip = min(block, divide_up(divide_up(last.outputs, last.dilation), last.tile))
         staging = _points(lines) * work.staging(nest, tile, strip * last.tile + 2, nest.inputs, last.dilation) / strip
         per_vector = planes * (1.5 if _points(last) == 4 else 2.8)
         transforming = folded * (staging + per_vector * divide_up(nest.inputs, tile.lanes * tile.group))
         panels, vectors = divide_up(nest.outputs, tile.width), divide_up(nest.outputs, tile.lanes)
-        emitting = per_vector * 0.8 * vectors + panels * lines.tile * 70 / strip
+        emitting = per_vector * vectors + divide_up(nest.outputs, sweep) * lines.tile * 90 / strip
         cycles = tiles * (
             transforming * min(jobs // groups // tile_jobs, divide_up(threads, groups * tile_jobs)) + emitting
         )
@@ -138,7 +144,7 @@ class Winograd(Native[ConvProblem]):
             "threads": threads,
             "block": (1, 1, 1, block),
             "block_outputs": outputs,
-            "prefetches": problem.x.bytes + problem.out.bytes > 2 * threads * cache,
+            "sweep_outputs": sweep,
             "shared_panels": not private,
         }
         return Schedule(lib.DSP_WINOGRAD, nest, tile, seconds, fields)
