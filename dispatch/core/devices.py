@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,8 +22,25 @@ def device_of(array: Array) -> str:
     return "cpu" if isinstance(array, np.ndarray) else f"cuda:{array.device.id}"
 
 
+@functools.cache
 def array_module(device: str) -> Any:
     return np if device == "cpu" else importlib.import_module("cupy")
+
+
+def _bounds(array: Array) -> tuple[int, int]:
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    first = array.data.ptr + sum(reach for reach in reaches if reach < 0)
+    return first, first + sum(map(abs, reaches)) + array.itemsize
+
+
+def _bounds_meet(first: Array, second: Array) -> bool:
+    (start, end), (other_start, other_end) = _bounds(first), _bounds(second)
+    return start < other_end and other_start < end
+
+
+def overlap_test(device: str) -> Callable[[Array, Array], bool]:
+    """Whether two arrays may share memory. CuPy's own test misses views that reached it separately, as from DLPack."""
+    return np.may_share_memory if device == "cpu" else _bounds_meet
 
 
 def _number(device: str) -> int:
