@@ -38,7 +38,7 @@ peers: $(VENV)/built
 	$(INSTALL) --no-deps ncnn
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info _dispatch_native*.so
+	rm -rf $(VENV) .venv-gpu build dist *.egg-info _dispatch_native*.so
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
