@@ -21,7 +21,7 @@ from dispatch.core.problems import Problem
 
 ROUNDS = 5
 TURN_SECONDS = 0.008  # of one candidate in one round
-WAKING_SECONDS = 0.006  # after a wait, cores and thread pools take this long to get up to speed
+WAKING_SECONDS = 0.012  # after a wait, cores and thread pools take this long to get up to speed
 SAMPLE_SECONDS = 0.0004  # shorter calls are timed in batches
 LONG_SECONDS = 0.3  # such a call is its own warm-up, and gets three rounds
 CONTENDING = 1.4  # whatever is further than this behind the best gets one round

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from rich.console import Console
@@ -18,6 +18,7 @@ from dispatch.cli.lines import Request
 from dispatch.cli.workload import Layer, Workload
 from dispatch.core.devices import array_module, gpu_absence
 from dispatch.core.machine import hardware_of
+from dispatch.core.problems import Problem
 from dispatch.report.limits import peak
 from dispatch.report.model import Report, Row, Timed
 
@@ -74,12 +75,10 @@ def _timed(trial: Trial) -> Timed:
 
 
 def _row(row: Row, request: Request, trials: list[Trial]) -> Row:
-    selection = Selection(*request)
-    declined = {
-        trial.name for trial in trials if trial.entry.obstacle() is None and not trial.times and not trial.wrong
-    }
-    names = [entry.implementation.name for entry in selection.eligible() if entry.obstacle() is None]
-    chosen = next(trial for name in sorted(names, key=declined.__contains__) for trial in trials if trial.name == name)
+    selection, by_name = Selection(*request), {trial.name: trial for trial in trials}
+    usable = [by_name[entry.implementation.name] for entry in selection.eligible() if entry.obstacle() is None]
+    # An ordinary call passes over a plan that declines, but cannot know that one is wrong.
+    chosen = next((trial for trial in usable if trial.times or trial.wrong), usable[0])
     ranked = sorted(map(_timed, trials), key=lambda each: (each.seconds or math.inf, not each.wrong))
     return dataclasses.replace(
         row,
@@ -91,16 +90,29 @@ def _row(row: Row, request: Request, trials: list[Trial]) -> Row:
     )
 
 
-@contextmanager
-def _progress(total: int) -> Iterator[Progress]:
-    """It is redrawn only between problems: a thread that animated it would disturb the timing."""
+def _with_progress(layers: list[Layer]) -> Generator[Layer, None, None]:
+    """The bar is redrawn only between problems: a thread that animated it would disturb the timing."""
     console = Console(stderr=True)
-    columns = ("Measuring", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
-    ) as bar:
-        bar.add_task("", total=total)
-        yield bar
+    if console.is_terminal:
+        columns = ("Measuring", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        with Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
+            yield from bar.track(layers)
+        return
+    for number, layer in enumerate(layers, 1):
+        if len(layers) > 1:
+            console.out(f"[{number}/{len(layers)}] {layer.row.problem}", highlight=False)
+        yield layer
+
+
+def _tuned(problem: Problem, saves: list[OSError | None]) -> list[Trial]:
+    trials, record = tuning.search(problem)
+    try:
+        if record is not None:
+            store.save(record)
+            saves.append(None)
+    except OSError as error:
+        saves.append(OSError(f"cannot save in {store.folder()}: {error.strerror or error}"))
+    return trials
 
 
 def bench(workload: Workload, save: bool) -> Outcome:
@@ -112,29 +124,17 @@ def bench(workload: Workload, save: bool) -> Outcome:
         except ValueError as error:
             raise ValueError(f"{layer.place}{error}") from None
     rows: list[Row] = []
-    saved, interrupted, failure = 0, False, None
-    try:
-        with _progress(len(layers)) as bar:
-            for done, layer in enumerate(layers):
-                bar.update(bar.task_ids[0], completed=done, refresh=True)
-                if bar.disable and len(layers) > 1:
-                    bar.console.out(f"[{done + 1}/{len(layers)}] {layer.row.problem}", highlight=False)
-                if layer.request is None:
-                    rows.append(dataclasses.replace(layer.row, skipped="no operator of dispatch runs it"))
-                    continue
-                trials, record = (
-                    tuning.search(layer.request.problem) if save else (measure(Selection(*layer.request)), None)
-                )
-                try:
-                    if record is not None:
-                        store.save(record)
-                        saved += 1
-                except OSError as error:
-                    failure = OSError(f"cannot save in {store.folder()}: {error.strerror or error}")
-                rows.append(_row(layer.row, layer.request, trials))
-    except KeyboardInterrupt:
-        interrupted = True
+    saves: list[OSError | None] = []
+    with suppress(KeyboardInterrupt), closing(_with_progress(layers)) as each_layer:
+        for layer in each_layer:
+            if (request := layer.request) is None:
+                rows.append(dataclasses.replace(layer.row, skipped="no operator of dispatch runs it"))
+            else:
+                trials = _tuned(request.problem, saves) if save else measure(Selection(*request))
+                rows.append(_row(layer.row, request, trials))
+    interrupted = len(rows) < len(layers)
     notes = workload.notes + [f"Interrupted after {len(rows)} of {len(layers)} problems."] * interrupted
-    notes += [f"Saved the winners of {saved} of {len(layers)} problems."] * save
+    notes += [f"Saved the winners of {saves.count(None)} of {len(layers)} problems."] * save
     hardware = hardware_of(layer.request.problem for layer in layers if layer.request is not None)
-    return Outcome(Report("bench", workload.title, rows, hardware, workload.uncounted, notes), interrupted, failure)
+    report = Report("bench", workload.title, rows, hardware, workload.uncounted, notes)
+    return Outcome(report, interrupted, next(filter(None, saves), None))

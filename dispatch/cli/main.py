@@ -6,6 +6,7 @@ import argparse
 import importlib
 import json
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -84,30 +85,40 @@ def _model(path: Path, shapes: list[str], defaults: dict[str, Any]) -> Workload:
     return model
 
 
-def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
-    source = given[0] if given and not given[0].startswith("--") else None
-    is_model = source is not None and source.lower().endswith(".onnx")
-    if arguments.shape and not is_model:
-        raise ValueError("--shape sets an input of an ONNX model, so it needs a file that ends in .onnx")
-    if source is not None and not is_model and not (os.path.exists(source) and not os.path.isdir(source)):
-        op = (words.tidy(source).split() or [""])[0].replace("-", "_")
-        if op in OPERATORS or (" " in source and "." not in source) or any(each[:1].isdigit() for each in given[1:2]):
-            layer = workload.layer(op, read_line(" ".join(given)))
-            return Workload(layer.row.problem, [layer])
-    rest = words.split(" ".join(["-", *given[source is not None :]]))
+def _is_line(given: list[str]) -> bool:
+    """Whether the words are a problem line, right or wrong, and not a file's name and settings."""
+    if not given or given[0].startswith("--"):
+        return False
+    if re.match(r"[\[(]?[0-9]", "".join(given[1:2])):
+        return True
+    has_shape = re.match(r"\S+\s+[\[(]?[0-9]+[x×,]", given[0], re.IGNORECASE) is not None
+    return not os.path.exists(given[0]) and (has_shape or given[0].lower().split(" ")[0] in OPERATORS)
+
+
+def _defaults(given: list[str]) -> dict[str, Any]:
+    """The settings for lines that give none. A wrong value is the command's mistake, and not the first line's."""
+    rest = words.split(" ".join(["-", *given]))
     if rest.shapes or rest.options.keys() - SETTINGS:
         raise ValueError("a file or the tour takes only --device, --threads and --precision of a problem's options")
-    with dispatch.config(threads=rest.options.get("threads"), precision=rest.options.get("precision")):
-        pass  # a wrong value is the command's mistake, not the first line's
-    if source is not None:
-        return (
-            _model(Path(source), arguments.shape, rest.options)
-            if is_model
-            else workload.from_file(Path(source), rest.options)
-        )
+    read_line("softmax 1", rest.options)
+    return rest.options
+
+
+def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
+    path = Path(given[0]) if given and not given[0].startswith("--") else None
+    if path is not None and path.suffix.lower() == ".onnx":
+        return _model(path, arguments.shape, _defaults(given[1:]))
+    if arguments.shape:
+        raise ValueError("--shape sets an input of an ONNX model, so it needs a file that ends in .onnx")
+    if _is_line(given):
+        request = read_line(" ".join(given))
+        layer = workload.layer(request.problem.op, request)
+        return Workload(layer.row.problem, [layer])
+    if path is not None:
+        return workload.from_file(path, _defaults(given[1:]))
     if arguments.command == "flops":
         raise ValueError("flops needs a problem line, a workload file or an ONNX model (see `dispatch flops --help`)")
-    return workload.from_lines("A tour", bench.TOUR.splitlines(), rest.options)
+    return workload.from_lines("A tour", bench.TOUR.splitlines(), _defaults(given))
 
 
 def _check_output(output: Path, given: list[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +54,8 @@ class _Node:
         self.op, self.options, self.tensors = node.op_type, attributes(node), tensors
         w_at, bias_at = _PRODUCTS.get(self.op, (None, None))
         inputs = dict[int | None, str](enumerate(node.input))
-        self.x, self.w, self.bias, self.out = (
-            node.input[0],
-            inputs.get(w_at, ""),
-            inputs.get(bias_at, ""),
-            node.output[0],
-        )
+        self.x, self.out = node.input[0], node.output[0]
+        self.w, self.bias = inputs.get(w_at, ""), inputs.get(bias_at, "")
         self.rank = len(tensors.shapes.get(self.x, ())) - 2
 
     def shape(self, name: str) -> Shape:
@@ -119,11 +115,8 @@ class _Node:
         return f"softmax {shape_text(shape)} --axis {axis} --dtype {self.tensors.dtype(self.x)}"
 
     def line(self) -> str:
-        writers: dict[str, Callable[[], str]] = {"Conv": self.conv, "Gemm": self.gemm, "MatMul": self.matmul}
-        return next(
-            (write for key, write in writers.items() if key in self.op),
-            self.pool if "Pool" in self.op else self.softmax,
-        )()
+        writers = {"Conv": self.conv, "Gemm": self.gemm, "MatMul": self.matmul, "Pool": self.pool}
+        return next((write for part, write in writers.items() if part in self.op), self.softmax)()
 
     def only_counted(self, name: str, parameters: int) -> Layer:
         """A convolution that is transposed, or has more axes than ours."""
@@ -136,6 +129,7 @@ class _Node:
 
 
 def _name(node: NodeProto) -> str:
+    """Protobuf gives bytes for text that is not UTF-8."""
     return str(node.name or "".join(node.output[:1]))
 
 
@@ -152,7 +146,7 @@ def _inside(node: NodeProto) -> Iterator[Uncounted]:
     for inner in (each for graph in subgraphs(node) for each in graph.node):
         if inner.op_type in _PRODUCTS or _why_not_counted(inner):
             yield Uncounted(
-                _name(inner), inner.op_type, f"it is inside {node.op_type}, so how often it runs is unknown"
+                _name(inner), str(inner.op_type), f"it is inside {node.op_type}, so how often it runs is unknown"
             )
         yield from _inside(inner)
 
@@ -195,7 +189,7 @@ def from_model(path: Path, shapes: list[str], defaults: Mapping[str, Any]) -> Wo
                 except ValueError as error:
                     reason = None if node.op_type in _WITHOUT_MACS else str(error)
             if reason is not None:
-                workload.uncounted.append(Uncounted(_name(node), node.op_type, reason))
+                workload.uncounted.append(Uncounted(_name(node), str(node.op_type), reason))
             elif not all(name in tensors.origins for name in node.output):
                 others[node.op_type] += 1
     except (LookupError, TypeError, AttributeError, OverflowError, RuntimeError, UnicodeError) as error:

@@ -94,6 +94,7 @@ class Tensors:
         self.origins: dict[str, str] = {}  # of each constant: the stored tensor that it is made from
         self.failures: dict[str, str] = {}  # why a tensor has no shape
         self._values: dict[str, TensorProto] = {}
+        self._waiting: list[NodeProto] = []  # to evaluate, once a shape turns out to depend on values
         self._symbols: dict[str, int] = {}
         self._declared = {each.name: each.type for each in (*graph.value_info, *graph.output)}
         for tensor in graph.initializer:
@@ -137,6 +138,9 @@ class Tensors:
             failure = f"the shape of {node.op_type} {node.name or ''.join(outputs[:1])}'s result is unknown"
             try:
                 self._infer(node)
+                if self._waiting and not all(name in self.shapes for name in outputs):
+                    self._evaluate_waiting()
+                    self._infer(node)
             except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
                 failure = f"{failure}: {' '.join(str(error).split())}"
             except onnx.defs.SchemaError:
@@ -151,7 +155,7 @@ class Tensors:
                 same_values = inputs and len(sizes) == 1 and node.op_type != "ConstantOfShape"
                 self.origins[name] = self.origins[inputs[0]] if same_values else name
         if is_standard(node) and not missing and outputs and all(name in self.shapes for name in outputs):
-            self._evaluate(node, inputs, outputs)
+            self._note_values(node, inputs, outputs)
 
     def _learn(self, name: str, kind: TypeProto) -> None:
         if (shape := _static(kind, self._symbols)) is not None:
@@ -183,28 +187,32 @@ class Tensors:
                 is_float = op == "Gemm" and not any(node.input[7:])  # it has no output scale
                 self.types[name] = TensorProto.FLOAT if is_float else self.types[inputs[0]]
 
-    def _evaluate(self, node: NodeProto, inputs: list[str], outputs: list[str]) -> None:
+    def _note_values(self, node: NodeProto, inputs: list[str], outputs: list[str]) -> None:
         if any(math.prod(self.shapes[name]) > _MAX_VALUES for name in outputs):
             return
         options = attributes(node)
-        results: list[Any] = []
         if node.op_type == "Constant" and "value" in options:
             self._set_constant(outputs[0], options["value"])
-        elif node.op_type == "Shape":
-            results = [np.array(self.shapes[inputs[0]][options.get("start") : options.get("end")], np.int64)]
-        elif node.op_type == "Size":
-            results = [np.array(math.prod(self.shapes[inputs[0]]), np.int64)]
-        elif node.op_type in {"Constant", *_SHAPE_ARITHMETIC} and all(name in self._values for name in inputs):
-            from onnx.reference import ReferenceEvaluator
+        elif node.op_type in ("Shape", "Size"):
+            shape = self.shapes[inputs[0]][options.get("start") : options.get("end")]
+            value = np.array(shape if node.op_type == "Shape" else math.prod(shape), np.int64)
+            self._values[outputs[0]] = numpy_helper.from_array(value, outputs[0])
+        elif node.op_type == "Constant" or node.op_type in _SHAPE_ARITHMETIC:
+            self._waiting.append(node)
 
+    def _evaluate_waiting(self) -> None:
+        from onnx.reference import ReferenceEvaluator  # slow to import, and most models need none
+
+        for node in self._waiting:
             # Whatever goes wrong, the value stays unknown, and a layer that needed it is listed as not counted.
             with contextlib.suppress(Exception), np.errstate(all="ignore"):
-                feeds = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
+                feeds = {name: numpy_helper.to_array(self._values[name]) for name in node.input if name}
                 # A bare node would be run as the newest operator set defines it.
-                graph = helper.make_graph([node], "", [], list(map(helper.make_empty_tensor_value_info, outputs)))
-                results = list(ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds))
-        for name, result in zip(outputs, results, strict=False):
-            self._values[name] = numpy_helper.from_array(np.asarray(result), name)
+                graph = helper.make_graph([node], "", [], list(map(helper.make_empty_tensor_value_info, node.output)))
+                results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
+                for name, result in zip(node.output, results, strict=True):
+                    self._values[name] = numpy_helper.from_array(np.asarray(result), name)
+        self._waiting.clear()
 
     def text(self, name: str) -> str:
         return shape_text(self.shapes[name])

@@ -71,9 +71,8 @@ def from_file(path: Path, defaults: Mapping[str, Any]) -> Workload:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over the {MAX_FILE_BYTES >> 20} MiB limit for workloads; a model ends in .onnx")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        number = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}:{number}: this is not UTF-8 text: save it as UTF-8; a model ends in .onnx") from None
-    return from_lines(str(path), re.split(r"\r\n?|\n", text), defaults)
+    lines = re.split(r"\r\n?|\n", data.decode("utf-8-sig", "replace"))
+    for number, line in enumerate(lines, 1):
+        if re.search("[\0\ufffd]", line):
+            raise ValueError(f"{path}:{number}: this is not UTF-8 text: save it as UTF-8; a model ends in .onnx")
+    return from_lines(str(path), lines, defaults)

@@ -28,6 +28,8 @@ class Arguments:
     forms: Forms | None  # a prepacked `w` keeps its packed forms here
 
 
+# A plan may have an attribute `bare(out, x, w)`, for calls that have no other values and that take microseconds.
+# If that returns anything but 0, the plan itself is called.
 Plan: TypeAlias = Callable[[Arguments], None]
 Parameters: TypeAlias = Mapping[str, int]
 

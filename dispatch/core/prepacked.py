@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable
 from typing import Any, TypeVar
 
-from dispatch.core.devices import Array, device_of
+from dispatch.core.devices import Array, current, device_of
 from dispatch.core.dtypes import DType, native_order
 
 T = TypeVar("T")
@@ -40,7 +40,8 @@ class Prepacked:
     __slots__ = ("__weakref__", "_array", "_forms", "_signature")
 
     def __init__(self, array: Array) -> None:
-        self._adopt(array.astype(native_order(array.dtype), order="C", copy=True))
+        with current(device_of(array)):  # CuPy copies to the current GPU
+            self._adopt(array.astype(native_order(array.dtype), order="C", copy=True))
 
     def _adopt(self, array: Array) -> None:
         self._array, self._forms = array, Forms()

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dispatch.core import memory
 from dispatch.core.devices import Array, array_module
 from dispatch.core.dtypes import DType
-from dispatch.core.problems import Operand, Problem, Shape, dense_strides
+from dispatch.core.problems import Epilogue, Operand, Problem, ProductProblem, Shape, dense_strides
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import Adapter, viewed
 
@@ -50,11 +51,15 @@ class Result(NamedTuple):
         return viewed(self.shape, self.strides, self.dtype, self.view)
 
     def allocator(self, device: str) -> Callable[[], Array]:
-        empty = array_module(device).empty
+        shape = self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
+        if device == "cpu":
+            empty = memory.allocator(shape, self.dtype)
+        else:
+            empty = functools.partial(array_module(device).empty, shape, self.dtype)
         if self.order is None:
-            return functools.partial(empty, self.shape, self.dtype)
-        memory_shape, axes = [self.shape[axis] for axis in self.order], np.argsort(self.order).tolist()
-        return lambda: empty(memory_shape, self.dtype).transpose(axes)
+            return empty
+        axes = np.argsort(self.order).tolist()
+        return lambda: empty().transpose(axes)
 
 
 @dataclass(frozen=True)
@@ -66,3 +71,10 @@ class Binding:
     bias: Adapter = None
     residual: Adapter = None
     clamp: tuple[float, float] | None = None
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the caller's `x`, `w` and result are all that the plan needs, just as they are."""
+        problem = self.problem
+        plain = not isinstance(problem, ProductProblem) or (problem.epilogue == Epilogue() and not problem.prepacked)
+        return plain and self.x is self.w is self.result.view is None

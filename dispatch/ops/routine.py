@@ -13,7 +13,7 @@ from numpy import ndarray
 from dispatch.choice.selection import Selection, normal_name
 from dispatch.core import clock, settings
 from dispatch.core.calls import record, recordings
-from dispatch.core.devices import Array, array_module, is_cupy
+from dispatch.core.devices import Array, is_cupy, overlap_test
 from dispatch.core.dtypes import native_order
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments
@@ -71,7 +71,7 @@ def _check_out(out: Any, binding: Binding, x: Array) -> bool:
 class Routine:
     """What calls with like arguments share: the binding, the selection and its first plan."""
 
-    __slots__ = ("allocate", "binding", "fitting_out", "name", "plan", "selection", "view")
+    __slots__ = ("allocate", "bare", "binding", "fitting_out", "name", "plan", "selection", "view")
 
     def __init__(self, binding: Binding, impl: str | None) -> None:
         self.binding, self.view = binding, binding.result.view
@@ -83,6 +83,7 @@ class Routine:
 
             self.selection = autotuned(self.selection)
         self.name, self.plan = self.selection.first()
+        self.bare = getattr(self.plan, "bare", None) if binding.is_bare else None
         if now.verbose:
             _log_once(f"{problem_line(binding.problem)}  # {self.name} ({self.selection.source})")
 
@@ -120,7 +121,7 @@ class Routine:
             if not (_check_out(out, self.binding, inputs[0]) and (out_key is not None or is_cupy(out))):
                 return self.allocate()
             self.fitting_out = out_key
-        overlap = array_module(self.binding.problem.device).may_share_memory
+        overlap = overlap_test(self.binding.problem.device)
         for array in inputs:
             if array is not None and type(array) is not Prepacked and overlap(out, array):
                 return self.allocate()
@@ -239,4 +240,8 @@ def call(
     if routine is None:
         rest = (x_key, w_key, epilogue_key, impl, _overrides())
         routine = _find(describe, options, rest, (x, w, bias, residual, quant), out, impl)
+    elif (bare := routine.bare) is not None and out is None and not recordings:
+        result = routine.allocate()
+        if not bare(result, x, w):
+            return result
     return routine.run(x, w, bias, residual, quant, out)

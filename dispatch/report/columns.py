@@ -57,7 +57,8 @@ def _speed(row: Row, seconds: float | None) -> tuple[str, str]:
 
 
 def _counts(row: Row) -> tuple[str, ...]:
-    return amount(row.macs), amount(row.flops), amount(row.parameters), amount(row.bytes, "B"), _figure(row.intensity)
+    counts = (amount(count) if count else "-" for count in (row.macs, row.flops, row.parameters))
+    return *counts, amount(row.bytes, "B"), _figure(row.intensity) if row.macs else "-"
 
 
 def _times(row: Row, whole: float) -> tuple[str, ...]:
@@ -103,4 +104,4 @@ def summary(report: Report) -> str:
     counts = f"{total.macs:,} MACs, {total.flops:,} FLOPs"
     if report.kind == "flops":
         return f"{counts}, {total.parameters:,} parameters{', and more that is not counted' * bool(report.uncounted)}"
-    return f"{counts} in {duration(total.seconds)} on {report.hardware}"
+    return f"{counts} in {duration(total.seconds)}"

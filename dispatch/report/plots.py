@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from dispatch.report.columns import amount, duration, printable
 from dispatch.report.limits import bandwidth
@@ -86,6 +86,8 @@ class Plots:
             axes.set_ylim(min(rates) / 3, max(rates + [peak.flops / 1e9 for peak in roofs]) * 2)
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
+            if max(rates) < 30 * min(rates):
+                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.grid()
             if roofs:
                 axes.legend(loc="lower right")

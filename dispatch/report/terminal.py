@@ -47,10 +47,16 @@ def _sheet(sheet: Sheet, width: int) -> Iterator[RenderableType]:
 
 def _parts(report: Report, width: int) -> Iterator[RenderableType]:
     single = report.kind == "bench" and len(report.rows) == 1 and report.rows[0].skipped is None
+    said: set[Line] = set()
     for row in report.rows:
         if row.candidates:
+            sheet = columns.candidates(row)
+            repeats = [line for line in sheet.lines if line in said]
+            said.update(line for line in sheet.lines if not line.cells)
             yield Text(row.problem, "bold cyan", overflow="fold")
-            yield from _sheet(columns.candidates(row), width)
+            yield from _sheet(sheet._replace(lines=[line for line in sheet.lines if line not in repeats]), width)
+            if repeats:
+                yield Text(f"As above: {', '.join(line.label for line in repeats)}", "dim")
             yield Text()
     if not single:
         sheet = columns.layers(report)
@@ -58,8 +64,8 @@ def _parts(report: Report, width: int) -> Iterator[RenderableType]:
         yield from _sheet(sheet, width)
         yield Text()
     yield Text(columns.summary(report))
-    if report.kind == "bench":
-        yield Text("* is what an ordinary call uses.", "dim")
+    if report.hardware is not None:
+        yield Text(f"On {report.hardware}.{' * is what an ordinary call uses.' * (report.kind == 'bench')}", "dim")
     yield from (Text(printable(remark), "dim", overflow="fold") for remark in report.remarks())
 
 

@@ -1,0 +1,169 @@
+"""config, configure, the environment, container quotas, threadpoolctl, and the cache of routines that they key."""
+
+import json
+import os
+import threading
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import dispatch
+from command import python
+from dispatch.core import settings
+from dispatch.core.processors import usable_processors
+from dispatch.ops import routine
+
+A = np.ones((4, 4), "f")
+VARIABLES = ("NUM_THREADS", "PRECISION", "AUTOTUNE", "DISABLE", "VERBOSE")
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    """Starts from no settings. Calling it sets variables, as if the process had started with them."""
+
+    def start_with(**variables):
+        for name, text in variables.items():
+            monkeypatch.setenv(name, text)
+        settings._environment.cache_clear()
+        settings.announce_change()
+
+    for name in ("OMP_NUM_THREADS", *(f"DISPATCH_{name}" for name in VARIABLES)):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(settings, "_configured", {})
+    start_with()
+    yield start_with
+    start_with()
+
+
+def used():
+    """The threads and precision of a real call."""
+    with dispatch.profile() as profile:
+        dispatch.matmul(A, A)
+    return profile.calls[-1]._problem.threads, profile.calls[-1]._problem.precision
+
+
+def test_config_outranks_configure_which_outranks_the_environment(environment):
+    environment(DISPATCH_NUM_THREADS=" 5 ", OMP_NUM_THREADS="9", DISPATCH_PRECISION="Fast")
+    assert used() == (5, "fast")
+    dispatch.configure(threads=6)
+    assert used() == (6, "fast")
+    with dispatch.config(threads=7):
+        with dispatch.config(precision="STRICT"):
+            assert used() == (7, "strict")
+        assert used() == (7, "fast")
+    assert used() == (6, "fast")
+
+
+def test_config_stays_in_its_thread_and_configure_reaches_all():
+    seen = []
+    dispatch.configure(threads=6)
+    with dispatch.config(threads=7):
+        thread = threading.Thread(target=lambda: seen.append(used()))
+        thread.start()
+        thread.join()
+    assert seen == [(6, "default")]
+
+
+@pytest.mark.parametrize(("text", "threads"), [("3", 3), ("4,2", 4), ("0", None), ("many", None), ("", None)])
+def test_openmps_variable_is_followed_but_never_rejected(environment, text, threads):
+    environment(OMP_NUM_THREADS=text)
+    assert used()[0] == (threads or usable_processors())
+
+
+@pytest.mark.parametrize("name", VARIABLES)
+def test_a_wrong_variable_is_named(environment, name):
+    environment(**{f"DISPATCH_{name}": "lots"})
+    with pytest.raises(ValueError, match=f"DISPATCH_{name} .*'lots'"):
+        dispatch.matmul(A, A)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"threads": 0},
+        {"threads": 1.0},
+        {"threads": True},
+        {"precision": "tf32"},
+        {"autotune": "no"},
+        {"disable": "blas"},
+    ],
+)
+def test_a_wrong_setting_changes_nothing(wrong):
+    before = settings.current()
+    with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
+        dispatch.configure(**{"precision": "strict"} | wrong)
+    with pytest.raises((TypeError, ValueError)), dispatch.config(**wrong):
+        pass
+    assert settings.current() == before
+
+
+def test_disable(environment):
+    environment(DISPATCH_DISABLE="MKL, cblas")
+    with pytest.raises(dispatch.UnsupportedError, match="disabled"):
+        dispatch.matmul(A, A, impl="cblas")
+    with dispatch.config(disable=["native", "mkl", "cblas.gemm"]):
+        assert dispatch.explain(dispatch.matmul, A, A).chosen == "reference.numpy"
+    with dispatch.config(disable="native.gem"), pytest.raises(ValueError, match=r"native\.gemm"):
+        dispatch.matmul(A, A)
+
+
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({}, 8),
+        ({"cpu.max": "100000 100000"}, 1),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "9900000 100000"}, 8),
+        ({"pod/cpu.max": "250000 100000", "pod/box/cpu.max": "400000 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_a_containers_quota_caps_the_affinity_mask(tmp_path, monkeypatch, files, count):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/pod/box"}
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert usable_processors(tmp_path) == count
+
+
+def test_threadpoolctl_sees_and_limits_our_threads():
+    dispatch.configure(threads=6)
+    assert [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "dispatch"] == [6]
+    with threadpoolctl.threadpool_limits(2), dispatch.config(threads=4):
+        assert used()[0] == 2
+    with dispatch.config(threads=9):
+        assert used()[0] == 9
+
+
+@pytest.mark.parametrize("alike", [1.0, True, np.True_, np.float32(1e-45), (1.0,), [True], b"\1"])
+def test_a_cached_routine_skips_no_check(alike):
+    x = np.ones((1, 1, 4), "f")
+    for stride in (1, (1,), [1], np.int8(1), np.int32(1)) * 2:
+        assert dispatch.conv1d(x, x, stride=stride).item() == 4
+    with pytest.raises(TypeError, match="stride"):
+        dispatch.conv1d(x, x, stride=alike)
+
+
+def test_an_out_like_the_last_one_is_still_checked():
+    square, out = np.ones((40, 40), "f"), np.empty((40, 40), "f")
+    dispatch.dense(square, square, out=out)
+    assert (dispatch.dense(square, square, out=square) == 40).all()
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        dispatch.dense(square, square, out=out)
+
+
+def test_the_cache_of_routines_is_bounded(monkeypatch):
+    monkeypatch.setattr(routine, "MAX_ROUTINES", 5)
+    for size in range(1, 20):
+        dispatch.softmax(np.ones(size))
+    assert 0 < len(routine._routines) <= 5
+
+
+def test_import_loads_no_heavy_library():
+    loaded = json.loads(python("-c", "import sys, json, dispatch; print(json.dumps(list(sys.modules)))").out)
+    assert "_dispatch_native" in loaded
+    assert not {"scipy", "rich", "matplotlib", "jinja2", "onnx", "cupy", "dispatch.mkl", "dispatch.cli"} & set(loaded)
