@@ -1,5 +1,5 @@
-/* Products with so few rows that packing the weights would cost more than multiplying by them. Each weight is read
- * once, where it lies. A job is a block of columns. */
+/* Products with so few rows that packing the weights would cost more than multiplying by them. Each weight comes
+ * from memory once, where it lies; rows past the first few find it in cache. A job is a block of columns. */
 #include "driver.h"
 
 typedef struct {
@@ -52,7 +52,11 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
         }
         dsp_matrix b = {group.w + (input * plan->w.channel + column * plan->w.outer) * w_size, plan->w.type,
                         plan->w.channel * w_size, plan->w.outer * w_size};
-        (by_column ? kernels->stream_columns : kernels->stream_rows)(sums, stride, &a, &b, rows, depth, columns);
+        dsp_few_rows_kernel *stream = by_column ? kernels->stream_columns : kernels->stream_rows;
+        for (int64_t row = 0; row < rows; row += DSP_FEW) {
+            dsp_matrix few = {a.data + row * a.row_stride, type, a.row_stride, a.column_stride};
+            stream(sums + row * stride, stride, &few, &b, lesser(DSP_FEW, rows - row), depth, columns);
+        }
         for (int64_t row = 0; call->values->w_zero && row < rows; row++)
             subtract_zero_points((int32_t *)(sums + row * stride), call->values->w_zero + region.channel, columns,
                                  a.data + row * a.row_stride, type, depth);

@@ -3,6 +3,7 @@
 import math
 
 from dispatch.bindings.native import lib, machine
+from dispatch.core import costs
 from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem, Shape
 from dispatch.native import work
@@ -124,6 +125,8 @@ def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameter
         "outputs_outer": outputs_outer,
         "shared_panels": not private,
     }
+    if private:  # nothing overlaps with fetching the weights to pack them
+        cycles += costs.CLOCK * threads * costs.stream_seconds(problem.w.bytes, threads)
     weights_bytes = nest.weights_count * taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
     traffic = problem.bytes + (-problem.w.bytes if prepacked else 0 if private else 2 * weights_bytes)
     seconds = seconds_for(cycles, traffic, jobs, threads, prepacked * weights_bytes)

@@ -19,8 +19,11 @@ from dispatch.native.schedule import (
     thread_count,
 )
 
-_MAX_ROWS = 4
+_MAX_ROWS = 32
+_ROWS_AT_ONCE = 4
+# Depths summed before a partial sum is stored. They decide the order of additions, so they depend on no machine.
 _CHUNK_DEPTH = 4096
+_REREAD_DEPTH = 48  # where several groups of rows read the same lines
 _CONVERTED = {lib.DSP_MATH_F32: (lib.DSP_F16, lib.DSP_BF16), lib.DSP_MATH_I16: (lib.DSP_I8, lib.DSP_U8)}
 
 
@@ -58,10 +61,14 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
     # Streaming rows, a job's share of each should be long: prefetchers take a while to pick up a new stream.
     splits = 1 if threads == 1 else divide_up(threads * (JOBS_PER_THREAD if by_column else 1), groups)
     most = min(divide_up(nest.outputs, splits), machine().l1_bytes // tile.lane_bytes // (1 if rows == 1 else 4))
-    outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 4 if by_column else tile.width)
+    inputs = min(nest.inputs, _CHUNK_DEPTH if by_column or rows <= _ROWS_AT_ONCE else _REREAD_DEPTH)
+    if rows > _ROWS_AT_ONCE:
+        most = min(most, machine().l2_bytes // 2 // (inputs * nest.w.dtype.itemsize))
+        cycles = 1.25 * cycles + divide_up(nest.inputs, inputs) * (100 + 2.5 * rows * nest.outputs / tile.lanes)
+    outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 12 if by_column else tile.width)
     jobs = groups * divide_up(nest.outputs, outputs)
     cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)
-    fields = {"threads": threads, "block_inputs": min(nest.inputs, _CHUNK_DEPTH), "block_outputs": outputs}
+    fields = {"threads": threads, "block_inputs": inputs, "block_outputs": outputs}
     return Schedule(lib.DSP_FEW_ROWS, nest, tile, seconds_for(cycles, problem.bytes, jobs, threads), fields)
 
 
