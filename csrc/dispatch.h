@@ -92,7 +92,8 @@ typedef struct {
     dsp_boundary boundary;                 /* filters */
     dsp_terms terms;
     double fill;
-    bool flipped; /* w is reversed along every axis */
+    bool flipped;    /* w is reversed along every axis */
+    int width_depth; /* how many of the other two axes the caller has after the last one */
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */
     int64_t block[4]; /* a job's images and outputs per axis; Winograd counts tiles in the last alone */

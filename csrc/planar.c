@@ -206,12 +206,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
         is_clean &= layout->blocks[a] == 1 || !(axis->before || axis->after);
     }
     job.rows = count[1], job.columns = count[2];
-    if (plan->boundary == DSP_ABSENT && job.method == PLANAR_LINE) { /* leave out the taps that meet no input here */
-        int64_t first = greater(-origin[2] - count[2] + 1, 0);
-        int64_t taps = lesser(plan->axis[2].kernel, plan->axis[2].size - origin[2]) - first;
-        dsp_list_line(&job, plan, &layout->patch, taps);
-        job.w += first * layout->patch.size, origin[2] += first, extent[2] = count[2] + taps - 1;
-    }
+    if (plan->boundary == DSP_ABSENT && job.method == PLANAR_LINE) /* only the taps that meet any input here */
+        dsp_list_line(&job, plan, &layout->patch, -origin[2] - count[2] + 1, plan->axis[2].size - origin[2]);
 
     int64_t plane = index * plan->block[0], end = lesser(plane + plan->block[0], plan->images * plan->outputs);
     for (int64_t staged = -1; plane < end; plane++) {

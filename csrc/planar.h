@@ -44,5 +44,5 @@ typedef struct {
 
 /* Choose a method for the weights at `job->w`, which are dense and of the sum's type, and list its terms. */
 void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch);
-/* List them for PLANAR_LINE, with `width` taps to a line of the kernel. */
-void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width);
+/* List them for PLANAR_LINE, leaving out stacks with no tap from `first` up to `end`. */
+void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t first, int64_t end);

@@ -4,84 +4,103 @@
 
 static bool is_tiny(double value) { return !(__builtin_fabs(value) > __DBL_EPSILON__); }
 
-static double weight_at(const dsp_planar *job, const dsp_patch_layout *patch, int64_t tap) {
-    return patch->size == 8 ? ((const double *)job->w)[tap] : ((const float *)job->w)[tap];
+static double weight_of(const dsp_planar *job, const dsp_patch_layout *patch, dsp_term term) {
+    return patch->size == 8 ? *(const double *)(job->w + term.w) : *(const float *)(job->w + term.w);
 }
 
-static int64_t column_offset(const dsp_plan *plan, const dsp_patch_layout *patch, int64_t tap) {
-    int64_t column = tap * plan->axis[2].dilation, phase = take_digit(&column, plan->axis[2].stride);
-    return phase * patch->phase_stride + column * patch->size;
+INLINE dsp_term term_at(const dsp_plan *plan, const dsp_patch_layout *patch, int64_t z, int64_t y, int64_t x) {
+    const dsp_axis *axis = plan->axis;
+    int64_t column = x * axis[2].dilation, phase = take_digit(&column, axis[2].stride);
+    int64_t offset = z * axis[0].dilation * patch->plane_stride + y * axis[1].dilation * patch->line_stride;
+    int64_t tap = (z * axis[1].kernel + y) * axis[2].kernel + x;
+    return (dsp_term){offset + phase * patch->phase_stride + column * patch->size, .w = tap * patch->size};
 }
 
-static int64_t tap_offset(const dsp_plan *plan, const dsp_patch_layout *patch, int64_t tap) {
-    int64_t offset = column_offset(plan, patch, take_digit(&tap, plan->axis[2].kernel));
-    offset += take_digit(&tap, plan->axis[1].kernel) * plan->axis[1].dilation * patch->line_stride;
-    return offset + tap * plan->axis[0].dilation * patch->plane_stride;
+/* Every tap, in the order of the caller's axes. */
+static void list_terms(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
+    static const int orders[3][3] = {{0, 1, 2}, {0, 2, 1}, {2, 0, 1}};
+    const int outer = orders[plan->width_depth][0], middle = orders[plan->width_depth][1], inner = 3 - outer - middle;
+    int64_t at[3], count = 0;
+    for (at[outer] = 0; at[outer] < plan->axis[outer].kernel; at[outer]++)
+        for (at[middle] = 0; at[middle] < plan->axis[middle].kernel; at[middle]++)
+            for (at[inner] = 0; at[inner] < plan->axis[inner].kernel; at[inner]++)
+                job->terms[count++] = term_at(plan, patch, at[0], at[1], at[2]);
+    job->method = PLANAR_TERMS, job->count = count;
 }
 
-static void add_term(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t tap) {
-    int64_t mirror = job->method == PLANAR_TERMS ? 0 : tap_offset(plan, patch, count_taps(plan) - 1 - tap);
-    job->terms[job->count++] = (dsp_term){tap_offset(plan, patch, tap), mirror, tap * patch->size};
+static void drop_tiny_terms(dsp_planar *job, const dsp_patch_layout *patch) {
+    int64_t kept = 0;
+    for (int64_t at = 0; at < job->count; at++)
+        if (!is_tiny(weight_of(job, patch, job->terms[at]))) job->terms[kept++] = job->terms[at];
+    job->count = kept;
 }
 
 /* ndimage's 1-D functions fold weights that are nearly even or odd, and begin with the middle or the last one. */
-static void list_ndimage_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
-    int64_t taps = count_taps(plan);
-    bool even = taps % 2, odd = taps % 2;
-    for (int64_t tap = 0; tap < taps / 2; tap++) {
-        double near = weight_at(job, patch, tap), far = weight_at(job, patch, taps - 1 - tap);
-        even &= is_tiny(far - near), odd &= is_tiny(far + near);
+static void order_as_ndimage_line(dsp_planar *job, const dsp_patch_layout *patch) {
+    dsp_term *terms = job->terms;
+    bool even = job->count % 2, odd = even;
+    for (int64_t near = 0, far = job->count - 1; near < far; near++, far--) {
+        double first = weight_of(job, patch, terms[near]), second = weight_of(job, patch, terms[far]);
+        even &= is_tiny(second - first), odd &= is_tiny(second + first);
+        terms[near].mirror = terms[far].x;
     }
-    job->method = even ? PLANAR_SUMS : odd ? PLANAR_DIFFERENCES : PLANAR_TERMS;
-    int64_t first = even || odd ? taps / 2 : taps - 1;
-    add_term(job, plan, patch, first);
-    for (int64_t tap = 0; tap < first; tap++) add_term(job, plan, patch, tap);
+    if (even || odd) job->method = even ? PLANAR_SUMS : PLANAR_DIFFERENCES, job->count = job->count / 2 + 1;
+    dsp_term moving = terms[job->count - 1], displaced;
+    for (int64_t at = 0; at < job->count; at++) displaced = terms[at], terms[at] = moving, moving = displaced;
 }
 
 /* Cut `height` taps above one another into stacks, and list those that are `size` tall. None is left alone. */
-static void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int size) {
-    for (int64_t taken; height; height -= taken, top.x += taken * job->x_step, top.w += taken * job->w_step) {
-        bool can_stack = job->method == PLANAR_LINE || job->x_stride == job->x_step || job->x_stride == 2 * job->x_step;
-        taken = !can_stack ? 1 : height == PLANAR_STACK + 1 ? 2 : lesser(height, PLANAR_STACK);
-        if (taken != size) continue;
-        job->terms[job->count++] = top;
-        job->triples += size == 3, job->pairs += size == 2;
-    }
+INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int size, bool can_stack) {
+    int64_t pairs = !can_stack || height == 1 ? 0 : (3 - height % 3) % 3;
+    int64_t triples = can_stack ? (height - 2 * pairs) / 3 : 0, singles = height - 3 * triples - 2 * pairs;
+    int64_t count = size == 3 ? triples : size == 2 ? pairs : singles;
+    dsp_term *term = job->terms + job->count;
+    const int64_t x_step = job->x_step, w_step = job->w_step;
+    for (int64_t at = size == 2 ? 3 * triples : 0, left = count; left--; at += size)
+        *term++ = (dsp_term){top.x + at * x_step, .w = top.w + at * w_step};
+    job->count += count, job->triples += size == 3 ? count : 0, job->pairs += size == 2 ? count : 0;
 }
 
 static void list_tiles(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
-    const int64_t height = plan->axis[1].kernel, width = plan->axis[2].kernel;
+    const dsp_axis *height = &plan->axis[1];
+    const bool can_stack = height->stride == height->dilation || height->stride == 2 * height->dilation;
     job->method = PLANAR_TILES, job->count = job->triples = job->pairs = 0;
-    job->x_step = plan->axis[1].dilation * patch->line_stride, job->w_step = width * patch->size;
+    job->x_step = height->dilation * patch->line_stride, job->w_step = plan->axis[2].kernel * patch->size;
     for (int size = PLANAR_STACK; size; size--)
-        for (int64_t first = 0; first < count_taps(plan); first += height * width)
-            for (int64_t tap = first; tap < first + width; tap++)
-                add_stacks(job, (dsp_term){tap_offset(plan, patch, tap), .w = tap * patch->size}, height, size);
+        for (int64_t z = 0; z < plan->axis[0].kernel; z++)
+            for (int64_t x = 0; x < plan->axis[2].kernel; x++)
+                add_stacks(job, term_at(plan, patch, z, 0, x), height->kernel, size, can_stack);
 }
 
-void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t width) {
+void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t first, int64_t end) {
+    const int64_t width = plan->axis[2].kernel, low = (first - PLANAR_STACK * patch->lanes) * patch->size;
     job->method = PLANAR_LINE, job->count = job->triples = job->pairs = 0;
     job->x_step = job->w_step = patch->lanes * patch->size;
-    for (int size = PLANAR_STACK; size; size--) {
-        for (int64_t z = 0; z < plan->axis[0].kernel; z++) {
-            for (int64_t tap = 0; tap < lesser(width, patch->lanes); tap++) {
-                int64_t x = z * plan->axis[0].dilation * patch->plane_stride + tap * patch->size;
-                add_stacks(job, (dsp_term){x, .w = (z * width + tap) * patch->size}, divide_up(width - tap, patch->lanes), size);
-            }
-        }
+    for (int size = PLANAR_STACK; size; size--)
+        for (int64_t z = 0; z < plan->axis[0].kernel; z++)
+            for (int64_t x = 0; x < lesser(width, patch->lanes); x++)
+                add_stacks(job, term_at(plan, patch, z, 0, x), divide_up(width - x, patch->lanes), size, true);
+    const dsp_planar all = *job;
+    job->count = job->triples = job->pairs = 0;
+    for (int64_t at = 0; at < all.count; at++) {
+        if (all.terms[at].w <= low || all.terms[at].w >= end * patch->size) continue;
+        job->terms[job->count++] = all.terms[at];
+        job->triples += at < all.triples, job->pairs += at >= all.triples && at < all.triples + all.pairs;
     }
 }
 
 void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
-    const dsp_axis *width = &plan->axis[2];
-    job->method = PLANAR_TERMS, job->count = 0;
-    if (plan->terms == DSP_NDIMAGE_LINE) return list_ndimage_line(job, plan, patch);
-    bool skips = plan->terms == DSP_NDIMAGE, ordered = skips && plan->out.type > DSP_BF16;
-    for (int64_t tap = 0; skips && tap < count_taps(plan); tap++) ordered |= is_tiny(weight_at(job, patch, tap));
-    if (!ordered && plan->axis[1].kernel > 1 && plan->axis[1].outputs > 1) return list_tiles(job, plan, patch);
+    const dsp_axis *height = &plan->axis[1], *width = &plan->axis[2];
     bool is_long = width->kernel >= 2 * patch->lanes && width->outputs >= 2 * PLANAR_ROWS * patch->lanes;
-    if (!ordered && plan->axis[1].kernel == 1 && is_long && width->stride == 1 && width->dilation == 1)
-        return dsp_list_line(job, plan, patch, width->kernel);
-    for (int64_t tap = 0; tap < count_taps(plan); tap++)
-        if (!skips || !is_tiny(weight_at(job, patch, tap))) add_term(job, plan, patch, tap);
+    bool is_line = height->kernel == 1 && is_long && width->stride == 1 && width->dilation == 1;
+    bool is_image = height->kernel > 1 && height->outputs > 1;
+    if (plan->terms != DSP_ANY_ORDER || !(is_line || is_image)) list_terms(job, plan, patch);
+    if (plan->terms == DSP_NDIMAGE_LINE) return order_as_ndimage_line(job, patch);
+    if (plan->terms == DSP_NDIMAGE) {
+        drop_tiny_terms(job, patch);
+        /* Which way an integer result is truncated depends on the last bit of its sum. */
+        if (job->count < count_taps(plan) || plan->out.type > DSP_BF16) return;
+    }
+    if (is_image) list_tiles(job, plan, patch);
+    else if (is_line) dsp_list_line(job, plan, patch, 0, count_taps(plan));
 }

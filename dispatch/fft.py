@@ -28,7 +28,9 @@ def _magnitude(values: Array) -> Any:
     """The largest absolute value, or NaN. Two passes that allocate nothing beat one that does."""
     if values.dtype.kind == "c":
         return _magnitude(values.real) + _magnitude(values.imag)
-    return max(-values.min().item(), values.max().item())
+    if values.dtype.kind == "u":
+        return np.maximum.reduce(values, None).item()
+    return max(-np.minimum.reduce(values, None).item(), np.maximum.reduce(values, None).item())
 
 
 def _exact_sums(x: Array, w: Array, in_double: Convolve, points: int) -> Array:

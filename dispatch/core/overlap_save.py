@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import bisect
 import functools
+import importlib
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,14 +74,16 @@ def _cut(shapes: Shapes, ratio: float, itemsize: int, threads: int) -> Blocks:
             steps[axis] = min(out[axis], max(room // lines, 1))
             lines *= steps[axis]
     count = math.prod(-(-size // step) for size, step in zip(out, steps, strict=True))
-    if len(out) == 3 and steps[2] < out[2]:  # see `_convolve_windows`
+    if in_windows := len(out) == 3 and steps[2] < out[2]:
         count, lines = -(-count * lines // room), min(room, count * lines)
     # SciPy vectorises across lines, so a lone one is slower, and so is a block that outgrows the cache.
     lone = len(lengths) == 1 and lines * shapes.x[1] < 4
     spill = 1 + 0.12 * math.log2(max(points * itemsize / _JOB_BYTES, 1))
     transform = points * (math.log2(points) + 3) * (5e-10 if lone else 1e-10 + 3.5e-11 * itemsize) * spill
     pairs = shapes.w[0] * shapes.w[1]
-    work = count * (_BLOCK_SECONDS + lines * (channels * transform + pairs * points * 1e-9))
+    work = in_windows * _BLOCK_SECONDS + count * (
+        _BLOCK_SECONDS + lines * (channels * transform + pairs * points * 1e-9)
+    )
     useful = 1 if lone or work < 4 * _THREAD_SECONDS else threads
     seconds = pairs * transform + work / (1 + 0.7 * (useful - 1)) + _THREAD_SECONDS * (useful > 1)
     return Blocks(seconds, useful, tuple(steps), lengths)
@@ -90,6 +93,31 @@ def _cut(shapes: Shapes, ratio: float, itemsize: int, threads: int) -> Blocks:
 def choose_blocks(shapes: Shapes, dtype: DType, threads: int) -> Blocks:
     cuts = (_cut(shapes, ratio, dtype.itemsize, threads) for ratio in _BLOCK_TO_KERNEL)
     return min(cuts, key=lambda blocks: blocks.seconds)
+
+
+class _Transforms:
+    """One axis at a time, which skips the lines that are all padding or not wanted, and has less overhead."""
+
+    def __init__(self, lengths: dict[int, int], dtype: DType, workers: int) -> None:
+        self.fft, self.dtype, self.workers = importlib.import_module("scipy.fft"), dtype, workers
+        *self.outer, self.last = lengths.items()
+
+    def forward(self, values: Array) -> Array:
+        first, (axis, length) = self.fft.fft if self.dtype.kind == "c" else self.fft.rfft, self.last
+        spectrum = first(values.astype(self.dtype, copy=False), length, axis, workers=self.workers)
+        for axis, length in reversed(self.outer):
+            spectrum = self.fft.fft(spectrum, length, axis, overwrite_x=True, workers=self.workers)
+        return spectrum
+
+    def backward(self, spectrum: Array, kept: list[slice]) -> Array:
+        done = 0
+        for axis, _ in self.outer:
+            spectrum = self.fft.ifft(spectrum, None, axis, overwrite_x=True, workers=self.workers)
+            spectrum, done = spectrum[*[slice(None)] * done, *kept[done : axis + 1]], axis + 1
+        final, (axis, length) = self.fft.ifft if self.dtype.kind == "c" else self.fft.irfft, self.last
+        return final(spectrum, length, axis, overwrite_x=True, workers=self.workers)[
+            *[slice(None)] * done, *kept[done:]
+        ]
 
 
 def _convolve_windows(x: Array, w: Array, padding: Padding, blocks: Blocks, out: Array) -> None:
@@ -108,17 +136,13 @@ def _convolve_windows(x: Array, w: Array, padding: Padding, blocks: Blocks, out:
 
 def convolve(x: Array, w: Array, padding: Padding, blocks: Blocks, out: Array) -> None:
     """The true convolution, computed in the type of `out`."""
-    from scipy import fft
-
     if out.ndim == 3 and blocks.steps[2] < out.shape[2]:
         _convolve_windows(x, w, padding, blocks, out)
         return
     starts = list(itertools.product(*map(range, [0] * out.ndim, out.shape, blocks.steps)))
     by_block = len(starts) >= 2 * blocks.threads - 2
-    sizes: dict[str, Any] = {"s": tuple(blocks.lengths.values()), "axes": tuple(blocks.lengths)}
-    sizes["workers"] = 1 if by_block else blocks.threads
-    forward, backward = (fft.fftn, fft.ifftn) if out.dtype.kind == "c" else (fft.rfftn, fft.irfftn)
-    response, groups = forward(w.astype(out.dtype, copy=False), **sizes), x.shape[1] // w.shape[1]
+    transforms = _Transforms(blocks.lengths, out.dtype, 1 if by_block else blocks.threads)
+    response, groups = transforms.forward(w), x.shape[1] // w.shape[1]
 
     def run_block(start: Shape) -> None:
         target = [slice(at, min(at + step, end)) for at, step, end in zip(start, blocks.steps, out.shape, strict=True)]
@@ -128,14 +152,14 @@ def convolve(x: Array, w: Array, padding: Padding, blocks: Blocks, out: Array) -
             lead = taps - 1 - before - first
             source.append(slice(first, span.stop + taps - 1 - before))
             kept.append(slice(span.start + lead, span.stop + lead))
-        spectrum = forward(x[*source].astype(out.dtype, copy=False), **sizes)
+        spectrum = transforms.forward(x[*source])
         if groups == x.shape[1] == w.shape[0]:
             spectrum *= response[:, 0]
         else:
             inputs = spectrum.reshape(len(spectrum), groups, -1, *spectrum.shape[2:])
             mixed = np.einsum("ngi...,goi...->ngo...", inputs, response.reshape(groups, -1, *response.shape[1:]))
             spectrum = mixed.reshape(len(spectrum), -1, *spectrum.shape[2:])
-        out[*target] = backward(spectrum, overwrite_x=True, **sizes)[*kept]
+        out[*target] = transforms.backward(spectrum, kept)
 
     if by_block and blocks.threads > 1:
         from concurrent.futures import ThreadPoolExecutor

@@ -41,19 +41,19 @@ def _loops(problem: FilterProblem) -> list[_Loop]:
 
 
 @functools.lru_cache(maxsize=16)
-def filter_nest(problem: FilterProblem) -> Nest | None:
-    """The filtered axes keep their order, which is that of SciPy's sums. A short last axis, such as RGB, moves out."""
+def filter_nest(problem: FilterProblem) -> tuple[Nest, int] | None:
+    """The nest and its `width_depth`. The width is the last axis that is not short, as the colours of a pixel are."""
     loops = _loops(problem)
     filtered = [at for at, loop in enumerate(loops) if loop.axis.kernel > 1]
     if len(filtered) > 3 or len(loops) > 5:
         return None
     free = [at for at in range(len(loops)) if at not in filtered]
-    candidates = filtered[-1:] + (free if len(filtered) < 3 else [])
+    candidates = filtered + (free if len(filtered) < 3 else [])
     width = max(candidates, key=lambda at: (min(loops[at].axis.outputs, _WIDE_ENOUGH), at))
     order = [loops[at] for at in free + filtered if at != width] + [loops[width]]
     images, channels, *spatial = [_Loop(Axis())] * (5 - len(order)) + order
     axes, x, w, out = zip(*spatial, strict=True)
-    return Nest(
+    nest = Nest(
         images.axis.size,
         (1,),
         1,
@@ -63,6 +63,7 @@ def filter_nest(problem: FilterProblem) -> Nest | None:
         Layout(problem.w.dtype, 0, 0, w, (0,)),
         Layout(problem.out.dtype, images.out, channels.out, out, (0,)),
     )
+    return nest, sum(at > width for at in filtered) if width in filtered else 0
 
 
 def _real(operand: Operand, spacing: int) -> Operand:

@@ -88,6 +88,8 @@ def _schedule(problem: ProductProblem, nest: Nest, parameters: Parameters, in_or
     gathers = abs(nest.x.axis[2]) * width.stride != 1
     # A gather that skips whole cache lines also waits for each of them.
     element = 1.2 + min(abs(nest.x.axis[2]), 32) / 8 if gathers else 1.2 / tile.lanes
+    if nest.x.axis[2] * width.stride == 2 and nest.x.dtype.itemsize >= 4:
+        element = 0.45
     staging = 150 + _staged(nest, block) * (element + 3 / _reach(width, block[2]))
     cycles = outputs * each + planes * blocks * (80 + staging / nest.multiplier)
     jobs = blocks * divide_up(planes, per_job)
@@ -116,24 +118,25 @@ class PlanarConv(_Planar[ConvProblem]):
 
 class PlanarFilter(_Planar[FilterProblem]):
     def refusal(self, problem: FilterProblem) -> str | None:
-        if (nest := filter_nest(problem)) is None:
+        if (lowered := filter_nest(problem)) is None:
             return "It filters up to three axes, among at most five that cannot be merged."
-        return _size_refusal(nest)
+        return _size_refusal(lowered[0])
 
     def schedule(self, problem: FilterProblem, parameters: Parameters) -> Schedule:
         passes = 2 ** sum(operand.dtype.kind == "c" for operand in (problem.x, problem.w))
         filter, part = problem.filter, real_part(problem)
         terms = "NDIMAGE" if filter.skips_tiny_weights else "NDIMAGE_LINE" if filter.is_ndimage else "ANY_ORDER"
-        nest = filter_nest(part)
-        assert nest is not None
+        lowered = filter_nest(part)
+        assert lowered is not None
         schedule = _schedule(
             part,
-            nest,
+            lowered[0],
             parameters,
             in_order=terms == "NDIMAGE_LINE" or (filter.is_ndimage and is_integer(part.out.dtype)),
             boundary=getattr(lib, f"DSP_{filter.boundary.upper()}"),
             terms=getattr(lib, f"DSP_{terms}"),
             flipped=filter.flipped,
+            width_depth=lowered[1],
             fill=int(filter.fill.real) if is_integer(part.sum_type) else filter.fill.real,
         )
         return schedule._replace(seconds=passes * schedule.seconds + (passes > 1) * (1e-5 + problem.out.size * 2e-9))

@@ -19,12 +19,13 @@ from dispatch.core.prepacked import Prepacked
 from dispatch.core.problems import Epilogue, Filter, FilterProblem, Padding, Shape
 from dispatch.ops.arrays import adapt, is_dask
 from dispatch.ops.binding import Binding, Given, Result
-from dispatch.ops.routine import Describe, call
+from dispatch.ops.routine import Describe, call, is_watched
 
 # From a function's name, the rank of `x`, the shape of `w` and the keywords. It raises TypeError, ValueError or
 # LookupError for all that it does not recognise, and the original then has the answer or the exception.
 Lowering: TypeAlias = Callable[..., Filter]
 
+FEW_OUTPUTS = 512  # our vectors run along the outputs; with fewer, NumPy's dot products along the taps win
 _INTEGERS = "bBhHiIlLqQ"
 _NDIMAGE_RESULTS = "bBhHiIlqfdFD"  # C leaves too much of a cast to bool or uint64 to the compiler
 _PLAIN = frozenset({ndarray, list, tuple, np.memmap})
@@ -118,6 +119,10 @@ def leave_to_original(op: str, x: Any, w: Any, options: dict[str, Any], impl: st
     return original(op, gpu)(x, w, **options)
 
 
+def _is_few_dot_products(x: Array, options: dict[str, Any]) -> bool:
+    return x.ndim == 1 and options["mode"] == "valid" and options.get("method") != "fft" and not is_watched()
+
+
 def run_filter(
     lowering: Lowering, op: str, x: Any, w: Any, options: dict[str, Any], impl: str | None, out: Array = None
 ) -> Array:
@@ -143,6 +148,8 @@ def run_filter(
             return np.flip(result).copy() if op.endswith("2d") else np.conjugate(np.flip(result))
         if x.ndim > 1 and options["mode"] == "valid" and any(map(int.__lt__, x.shape, w.shape)):
             return leave_to_original(op, x, w, options, None)
+        if x.size - w.size < FEW_OUTPUTS < w.size and impl is None and _is_few_dot_products(x, options):
+            return leave_to_original(op, x, w, options | {"method": "direct"} if "." in op else options, None)
     if out is not None and not (type(out) is ndarray and out.shape == x.shape and out.flags.writeable):
         return leave_to_original(op, x, w, options, impl)
     return call(lowered.describe, (), x, w, None, None, None, out, impl)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import Any
 
@@ -21,12 +22,13 @@ from dispatch.ops.binding import Binding, Given, Result
 from dispatch.ops.conv import Activation
 from dispatch.ops.geometry import flag
 from dispatch.ops.products import bind_product, sum_and_result_types
-from dispatch.ops.routine import call
+from dispatch.ops.routine import call, is_watched
 
 _TRANSPOSED = operator.methodcaller("swapaxes", -1, -2)
 _AS_ROW = operator.itemgetter((..., None, slice(None)))
 _AS_COLUMN = operator.itemgetter((..., None))
 _AS_ONE_BY_ONE = operator.itemgetter((None, None))
+_USUAL = frozenset("efdFDbBhHiIlLqQE")  # E is bfloat16
 
 
 class _LeftToNumpy(Exception):
@@ -46,10 +48,11 @@ def _bind(
     shapes = f"{names[0]} has shape {given.x.shape} and {names[1]} has shape {given.w.shape}"
     if x.shape[-1] != w.shape[-2]:
         raise ValueError(f"{op} sums over axes of different lengths, {x.shape[-1]} and {w.shape[-2]}: {shapes}")
-    try:
-        batch = np.broadcast_shapes(x.shape[:-2], w.shape[:-2])
-    except ValueError:
-        raise ValueError(f"{op} cannot broadcast the batches {x.shape[:-2]} and {w.shape[:-2]}: {shapes}") from None
+    # numpy.broadcast_shapes stops at 32 axes, and numpy.matmul does not.
+    pairs = list(itertools.zip_longest(x.shape[-3::-1], w.shape[-3::-1], fillvalue=1))[::-1]
+    if any(left != right and 1 not in (left, right) for left, right in pairs):
+        raise ValueError(f"{op} cannot broadcast the batches {x.shape[:-2]} and {w.shape[:-2]}: {shapes}")
+    batch = tuple(right if left == 1 else left for left, right in pairs)
     has_rows, has_columns = given.x.ndim > 1, given.w.ndim > 1
     shape = batch + x.shape[-2:-1] * has_rows + w.shape[-1:] * has_columns
     view = (None if has_columns else _AS_COLUMN) if has_rows else _AS_ROW if has_columns else _AS_ONE_BY_ONE
@@ -58,7 +61,8 @@ def _bind(
     return bind_product(MatmulProblem, given, result, sum_type, adapters, w.shape[-1], activation, op=op, x=x, w=w)
 
 
-def describe_matmul(given: Given, dtype: Any) -> Binding:
+def describe_matmul(given: Given, dtype: Any, *_chars: str) -> Binding:
+    """`_chars` keep apart types that compare equal but give different scalars, such as long and long long."""
     a, b = native_order(given.x.dtype), native_order(given.w.dtype)
     if given.x.ndim == 0 or given.w.ndim == 0:
         raise ValueError(f"matmul needs arrays with at least one axis, not shapes {given.x.shape} and {given.w.shape}")
@@ -99,12 +103,26 @@ def _overrides_numpy(value: Any) -> bool:
     return value is None or any(hasattr(value, hook) for hook in ("__array_ufunc__", "__array__", "__array_wrap__"))
 
 
+_quiet_matmul = np.errstate(all="ignore")(np.matmul)
+
+
 def _numpy_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None, options: dict[str, Any]) -> Array:
-    if impl is not None or settings.current().intercept:
+    if impl is not None or (settings.OVERRIDES.get() and settings.current().intercept):
         raise UnsupportedError("this call goes to numpy.matmul, so no implementation of dispatch can run it")
-    options |= {name: value for name, value in (("out", out), ("dtype", dtype)) if value is not None}
-    with np.errstate(all="ignore"):
-        return np.matmul(a, b._array if type(b) is Prepacked else b, **options)
+    if out is not None:
+        options["out"] = out
+    if dtype is not None:
+        options["dtype"] = dtype
+    return _quiet_matmul(a, b._array if type(b) is Prepacked else b, **options)
+
+
+def _is_numpys_own(a: Array, b: Array, out: Any, dtype: Any) -> bool:
+    """Whether we could only add overhead: no kernel has these types, or the result must be cast into `out`."""
+    if dtype is not None:
+        return False
+    if a.dtype.char in "OgG" or a.dtype.char == b.dtype.char == "?":
+        return True
+    return type(out) is ndarray and a.dtype == b.dtype != out.dtype
 
 
 def _unusual_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None) -> Array:
@@ -117,7 +135,7 @@ def _unusual_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None) -> A
     if not (is_numeric(a.dtype) and is_numeric(b.dtype)):
         raise _LeftToNumpy
     try:
-        return call(describe_matmul, (dtype,), a, b, None, None, None, out, impl)
+        return call(describe_matmul, (dtype, a.dtype.char, b.dtype.char), a, b, None, None, None, out, impl)
     except (TypeError, ValueError) as error:
         on_host = not any(map(is_cupy, (a, b._array if type(b) is Prepacked else b, out)))
         if out is not None and on_host and type(a) is ndarray and impl is None and type(error) is not UnsupportedError:
@@ -141,9 +159,12 @@ def matmul(
     """
     if not ufunc_options:
         try:
-            usual = type(a) is ndarray and type(b) in (ndarray, Prepacked) and out is None
-            if usual and a.dtype.kind == "f" == b.dtype.kind:
-                result = call(describe_matmul, (dtype,), a, b, None, None, None, None, impl)
+            if type(a) is not ndarray or type(b) not in (ndarray, Prepacked):
+                result = _unusual_matmul(a, b, out, dtype, impl)
+            elif (left := a.dtype.char) in _USUAL and (right := b.dtype.char) in _USUAL and out is None:
+                result = call(describe_matmul, (dtype, left, right), a, b, None, None, None, None, impl)
+            elif impl is None and _is_numpys_own(a, b, out, dtype) and not is_watched():
+                return _numpy_matmul(a, b, out, dtype, impl, ufunc_options)
             else:
                 result = _unusual_matmul(a, b, out, dtype, impl)
         except _LeftToNumpy:

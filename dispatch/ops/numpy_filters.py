@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from dispatch.core.devices import Array
 from dispatch.core.problems import Filter, Shape
-from dispatch.ops.filters import mode_padding, run_filter
+from dispatch.ops.filters import FEW_OUTPUTS, mode_padding, run_filter
 from dispatch.ops.routine import is_watched
 
 
@@ -30,7 +30,7 @@ def _numpy_is_quicker(a: Any, v: Any, mode: Any) -> bool:
     if taps > size:
         size, taps = taps, size
     outputs = size - taps + 1 if mode == "valid" else size
-    return outputs < 96 or outputs * (taps + 64 * (taps > 11) + 2) < 40_000
+    return outputs < FEW_OUTPUTS or outputs * (taps + 64 * (taps > 11) + 2) < 40_000
 
 
 def convolve(a: Array, v: Array, mode: str = "full", *, impl: str | None = None) -> Array:
