@@ -254,6 +254,10 @@ def test_tables_fit_80_columns_and_lose_nothing(file):
         assert line in re.sub(r"\s+", " ", table)
 
 
+def test_the_locale_does_not_limit_the_output(file):
+    assert "層" in python("-m", "dispatch", "flops", file("softmax 4 # 層"), PYTHONIOENCODING="ascii").out
+
+
 def test_help_and_version():
     assert "bench" in run().out
     assert python("-m", "dispatch", "--version").out == f"dispatch {dispatch.__version__}\n"

@@ -168,9 +168,8 @@ def _trials(selection: Selection) -> Iterator[Trial]:
 
 
 def _contenders(trials: list[Trial], favourite: Trial) -> list[Trial]:
-    timed = in_the_running(trials)
-    best = min((trial.seconds for trial in timed), default=0)
-    return [trial for trial in timed if trial is favourite or trial.seconds <= CONTENDING * best]
+    best = min((trial.seconds for trial in in_the_running(trials)), default=0)
+    return [trial for trial in trials if trial.times and (trial is favourite or trial.seconds <= CONTENDING * best)]
 
 
 def _by_library(trials: list[Trial]) -> list[Trial]:

@@ -90,7 +90,6 @@ class Report:
         times += [(row, each.seconds) for row in self.rows for each in row.candidates]
         if any((row.share_of_peak(seconds) or 0) > 1 for row, seconds in times):
             remarks.append(
-                "FLOPs describe the problem, not the algorithm: Winograd and FFT multiply less, "
-                "and padded taps may be skipped, so a share of peak can pass 100%."
+                "A share of peak can pass 100%: FLOPs describe the problem, and Winograd and FFT multiply less."
             )
         return remarks

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -21,7 +22,8 @@ from dispatch.report.model import Report, Row
 MAX_BARS = 20
 _WIDTH = 5.6  # inches
 _GREY = "#6b7280"
-_COLOURS = ("#2563eb", "#f59e0b", "#059669", "#db2777", "#7c3aed", "#0891b2", "#b45309", "#65a30d", "#dc2626", _GREY)
+_PALETTE = [to_hex(matplotlib.colormaps["tab20"](index)) for index in range(20)]
+_COLOURS = _PALETTE[::2] + _PALETTE[1::2]  # the strong ones first, for the implementations that were chosen
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in whatever script it is
     "text.parse_math": False,
@@ -51,7 +53,7 @@ def _label(row: Row) -> str:
 
 
 def _legend(axes: Axes, colours: dict[str, str], columns: int = 3) -> None:
-    handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
+    handles = [Patch(color=colour, label=name) for name, colour in sorted(colours.items())]
     axes.figure.legend(handles=handles, loc="outside lower center", ncols=columns, handlelength=1)
 
 

@@ -56,7 +56,7 @@ def _parts(report: Report, width: int) -> Iterator[RenderableType]:
             yield Text(row.problem, "bold cyan", overflow="fold")
             yield from _sheet(sheet._replace(lines=[line for line in sheet.lines if line not in repeats]), width)
             if repeats:
-                yield Text(f"As above: {', '.join(line.label for line in repeats)}", "dim")
+                yield Text(f"Refused as above: {', '.join(line.label for line in repeats)}", "dim")
             yield Text()
     if not single:
         sheet = columns.layers(report)
