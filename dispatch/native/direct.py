@@ -1,6 +1,7 @@
 """native.direct and native.gemm: how csrc/direct.c cuts a problem, and what that costs."""
 
 import math
+from typing import NamedTuple
 
 from dispatch.bindings.native import lib, machine
 from dispatch.core import costs
@@ -8,6 +9,7 @@ from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem, Shape
 from dispatch.native import work
 from dispatch.native.arithmetic import Tile, byte_tiles_for, c_type, tile_for, type_refusal
+from dispatch.native.boxes import box_count, box_within, patch_size
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
 from dispatch.native.schedule import (
     JOBS_PER_THREAD,
@@ -24,32 +26,21 @@ from dispatch.native.schedule import (
 # Lanes summed before a partial sum is stored. It decides the order of additions, so it depends on no machine.
 _CHUNK_DEPTH = 1024
 _WINDOW_CHUNK_DEPTH = 2304  # windows overlap, so their input takes less cache
+_SHALLOW_CHUNK_DEPTH = 64
+_HUGE_WEIGHTS_BYTES = 16 << 20
 
 
-def _box(nest: Nest, pixels: int, multiple: int) -> Shape:
-    """At most about this many outputs, consecutive in the flattened result."""
-    box = [1, 1, 1, 1]
-    for i in reversed(range(4)):
-        extent, step = nest.extents[i], multiple if math.prod(box) == 1 else 1
-        box[i] = min(extent, even_block(extent, pixels, step))
-        if box[i] < extent:
-            break
-        pixels //= extent
-    return tuple(box)
+class _Cut(NamedTuple):
+    """The fields of `dsp_plan` that cut the work."""
 
-
-def _box_count(nest: Nest, box: Shape) -> int:
-    return math.prod(map(divide_up, nest.extents, box))
-
-
-def _patch_pixels(nest: Nest, box: Shape) -> int:
-    return box[0] * math.prod(axis.span(count) for axis, count in zip(nest.axes, box[1:], strict=True))
-
-
-def _box_within(nest: Nest, pixels: int, patch_pixels: int, multiple: int) -> Shape:
-    while _patch_pixels(nest, box := _box(nest, pixels, multiple)) > patch_pixels and pixels > 2 * multiple:
-        pixels = min(pixels, math.prod(box)) * 3 // 4
-    return box
+    threads: int
+    block: Shape
+    block_inputs: int
+    block_outputs: int
+    sweep_outputs: int
+    in_place: bool
+    outputs_outer: bool
+    shared_panels: bool
 
 
 def _reads_in_place(nest: Nest, tile: Tile) -> bool:
@@ -59,78 +50,85 @@ def _reads_in_place(nest: Nest, tile: Tile) -> bool:
     return ready and not any(axis.before or axis.after for axis in nest.axes)
 
 
-def _product_schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters) -> Schedule:
-    cache, taps, pixels, groups = machine().l2_bytes, nest.taps, nest.pixels, nest.group_count
-    depth = (_CHUNK_DEPTH if taps == 1 else _WINDOW_CHUNK_DEPTH) * tile.group
-    inputs = min(nest.inputs, even_block(nest.inputs, depth // taps, max(16, tile.group * tile.depth_multiple)))
-    chunks, column_bytes = divide_up(nest.inputs, inputs), taps * inputs * tile.operand_bytes
+def _chunk_inputs(problem: ProductProblem, nest: Nest, tile: Tile) -> int:
+    depth = _CHUNK_DEPTH if nest.taps == 1 else _WINDOW_CHUNK_DEPTH
+    by_line = nest.taps == nest.w.outer == 1 and not problem.prepacked
+    if by_line and nest.pixels <= 64 and nest.inputs * nest.outputs * nest.w.dtype.itemsize > _HUGE_WEIGHTS_BYTES:
+        depth = _SHALLOW_CHUNK_DEPTH  # packing is most of the work, and main memory is fastest in long lines
+    multiple = max(16, tile.group * tile.depth_multiple)
+    return min(nest.inputs, even_block(nest.inputs, depth * tile.group // nest.taps, multiple))
+
+
+def _steps(nest: Nest, tile: Tile) -> int:
+    """The depth that a tile runs through, with each run padded, and starting one counted as a step."""
     run = nest.axes[2].kernel if nest.inputs <= 32 and nest.axes[2].dilation == 1 else 1
-    padded_depth = taps // run * round_up(run * nest.inputs, tile.group * tile.depth_multiple)
-    threads = thread_count(problem, groups * tile.cycles(pixels, padded_depth, nest.outputs), parameters)
+    return nest.taps // run * (round_up(run * nest.inputs, tile.group * tile.depth_multiple) + tile.group)
+
+
+def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters) -> _Cut:
+    cache, pixels, groups = machine().l2_bytes, nest.pixels, nest.group_count
+    threads = thread_count(problem, groups * tile.cycles(pixels, _steps(nest, tile), nest.outputs), parameters)
     wanted_jobs = 1 if threads == 1 else threads * JOBS_PER_THREAD
     in_place = _reads_in_place(nest, tile) and not (tile.group == 1 and problem.epilogue.quant)
-    prepacked, transposes_out = problem.prepacked and not nest.swapped, nest.out.channel != 1
+    inputs, transposes_out = _chunk_inputs(problem, nest, tile), nest.out.channel != 1
 
     # A sweep's panels stay in the second-level cache while the job's rows pass by them.
-    widest = 4 * tile.width if transposes_out else 64 * tile.width
-    sweep = even_block(nest.outputs, scaled(min(widest, cache // 4 // column_bytes), parameters, "sweep"), tile.width)
-    if not transposes_out and nest.outputs <= widest and nest.outputs * column_bytes <= cache * 3 // 8:
-        sweep = round_up(nest.outputs, tile.width)
-    few_weights = sweep >= nest.outputs and chunks == 1
-    # Weights that each job packs for itself want as many rows as possible, unless a thread can keep them all.
-    private = not prepacked and (few_weights or pixels <= (4096 if in_place and taps * inputs >= 256 else 512))
-    if private and not few_weights:
+    column_bytes, widest = nest.taps * inputs * tile.operand_bytes, (4 if transposes_out else 64) * tile.width
+    whole = nest.outputs <= widest and nest.outputs * column_bytes <= cache * 3 // 8
+    most = nest.outputs if whole else min(widest, cache // 4 // column_bytes)
+    sweep = even_block(
+        nest.outputs, round_up(scaled(most, parameters, "sweep"), tile.width if whole else 1), tile.width
+    )
+
+    # A thread that can keep all the weights packs them once. Otherwise packing per job needs many rows to pay.
+    kept = sweep >= nest.outputs and inputs == nest.inputs
+    few_boxes = pixels <= (1024 if in_place and nest.taps * inputs >= 256 else 512)
+    private = (kept or few_boxes) and (nest.swapped or not problem.prepacked)
+    if private and not kept:
         most, patch_bytes = 1024, 4 * cache
+    elif pixels <= 256 and not kept:
+        most, patch_bytes = 256, cache // 2
     else:
-        most, patch_bytes = 192 if pixels > 256 else 256, cache // 2
-        if few_weights or pixels > 256:
-            most = min(most, max(8 * tile.rows, groups * pixels // wanted_jobs))
+        most, patch_bytes = min(192, max(8 * tile.rows, groups * pixels // wanted_jobs)), cache // 2
     multiple = math.lcm(tile.rows, 8) if transposes_out or nest.x.channel != 1 else tile.rows
-    box = _box_within(nest, scaled(most, parameters, "pixels"), patch_bytes // (inputs * tile.operand_bytes), multiple)
-    boxes = _box_count(nest, box)
+    box = box_within(nest, scaled(most, parameters, "pixels"), patch_bytes // (inputs * tile.operand_bytes), multiple)
 
     # With too few boxes the channels are split too, down to single panels.
-    splits = divide_up(wanted_jobs, groups * boxes) if groups * boxes % threads or not few_weights else 1
+    boxes = groups * box_count(nest, box)
+    splits = divide_up(wanted_jobs, boxes) if boxes % threads or not kept else 1
     outputs = even_block(nest.outputs, min(divide_up(nest.outputs, splits), 1024), tile.width)
     sweep = even_block(outputs, sweep, tile.width)
-    if private and not few_weights and chunks == 1:
+    if private and not kept and inputs == nest.inputs:
         outputs = sweep
-    output_jobs = divide_up(nest.outputs, outputs)
-    outputs_outer = private and in_place
+    return _Cut(threads, box, inputs, outputs, sweep, in_place, private and in_place, not private)
 
-    stagings = output_jobs if chunks > 1 else min(output_jobs, divide_up(threads, groups * boxes))
-    packings = groups * boxes if private else nest.weights_count * (not prepacked)
-    if private and (few_weights or (outputs_outer and chunks == 1)):
-        packings = min(packings, max(nest.weights_count, threads // output_jobs))
-    jobs = groups * boxes * output_jobs
-    cycles = (
-        groups
-        * pixels
-        / math.prod(box)
-        * tile.cycles(math.prod(box), padded_depth + taps / run * tile.group, nest.outputs)
-    )
-    cycles += (
-        packings * work.packing(nest, tile) + work.finishing(problem, nest, tile, fused=True) + 250 * jobs * chunks
-    )
-    if not in_place:
-        lines = _patch_pixels(nest, box) // nest.axes[2].span(box[3])
-        cycles += groups * boxes * stagings * lines * work.staging(nest, tile, nest.axes[2].span(box[3]), nest.inputs)
-    fields = {
-        "threads": threads,
-        "block": box,
-        "block_inputs": inputs,
-        "block_outputs": outputs,
-        "sweep_outputs": sweep,
-        "in_place": in_place,
-        "outputs_outer": outputs_outer,
-        "shared_panels": not private,
-    }
-    if private:  # nothing overlaps with fetching the weights to pack them
-        cycles += costs.CLOCK * threads * costs.stream_seconds(problem.w.bytes, threads)
-    weights_bytes = nest.weights_count * taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
-    traffic = problem.bytes + (-problem.w.bytes if prepacked else 0 if private else 2 * weights_bytes)
-    seconds = seconds_for(cycles, traffic, jobs, threads, prepacked * weights_bytes)
-    return Schedule(lib.DSP_DIRECT, nest, tile, seconds, fields)
+
+def _seconds(problem: ProductProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
+    prepacked, box, threads = problem.prepacked and not nest.swapped, cut.block, cut.threads
+    boxes, chunks = nest.group_count * box_count(nest, box), divide_up(nest.inputs, cut.block_inputs)
+    output_jobs = divide_up(nest.outputs, cut.block_outputs)
+    rows = nest.group_count * nest.pixels / boxes
+    cycles = boxes * (tile.cycles(rows, _steps(nest, tile), nest.outputs) + 250 * output_jobs * chunks)
+    cycles += work.finishing(problem, nest, tile, fused=True)
+    if not cut.in_place:
+        stagings = output_jobs if chunks > 1 else min(output_jobs, divide_up(threads, boxes))
+        width = nest.axes[2].span(box[3])
+        cycles += boxes * stagings * patch_size(nest, box) // width * work.staging(nest, tile, width, nest.inputs)
+    packed = nest.weights_count * nest.taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
+    if prepacked:
+        return seconds_for(cycles, problem.bytes - problem.w.bytes, boxes * output_jobs, threads, constants=packed)
+    packings = nest.weights_count
+    if not cut.shared_panels:
+        reused = chunks == 1 and (cut.outputs_outer or cut.sweep_outputs >= nest.outputs)
+        packings = min(boxes, max(packings, threads // output_jobs)) if reused else boxes
+    cycles += packings * work.packing(nest, tile)
+    fetching = costs.stream_seconds(problem.w.bytes, threads)  # no multiplication hides it
+    return fetching + seconds_for(cycles, problem.bytes + 2 * packed * cut.shared_panels, boxes * output_jobs, threads)
+
+
+def _schedule(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters) -> Schedule:
+    cut = _cut(problem, nest, tile, parameters)
+    return Schedule(lib.DSP_DIRECT, nest, tile, _seconds(problem, nest, tile, cut), cut._asdict())
 
 
 class Direct(Native[ProductProblem]):
@@ -147,7 +145,7 @@ class Direct(Native[ProductProblem]):
         if can_swap(problem) and nests[0].outputs == 1 and not nest_refusal(nest_of(problem, swapped=True)):
             nests.append(nest_of(problem, swapped=True))
         tiles = (tile_for(problem), *byte_tiles_for(problem))
-        schedules = [_product_schedule(problem, nest, tile, parameters) for tile in tiles for nest in nests]
+        schedules = [_schedule(problem, nest, tile, parameters) for tile in tiles for nest in nests]
         return min(schedules, key=lambda schedule: schedule.seconds)
 
 

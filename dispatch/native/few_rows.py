@@ -56,15 +56,17 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
         per_column = divide_up(nest.inputs, tile.lanes * tile.group) * per_vector * (1 if nest.outputs >= 4 else 3)
         cycles = nest.outputs * (per_column + 7 * rows)
     else:
-        cycles = nest.inputs * max(divide_up(nest.outputs, tile.lanes) * per_vector + rows, 5)
+        cycles = nest.inputs * max(divide_up(nest.outputs, tile.lanes) * per_vector + rows, 6 * divide_up(rows, 4))
     threads = thread_count(problem, groups * cycles, parameters)
     # Streaming rows, a job's share of each should be long: prefetchers take a while to pick up a new stream.
     splits = 1 if threads == 1 else divide_up(threads * (JOBS_PER_THREAD if by_column else 1), groups)
+    if not by_column:
+        splits = min(splits, divide_up(nest.outputs * nest.w.dtype.itemsize, 512))
     most = min(divide_up(nest.outputs, splits), machine().l1_bytes // tile.lane_bytes // (1 if rows == 1 else 4))
     inputs = min(nest.inputs, _CHUNK_DEPTH if by_column or rows <= _ROWS_AT_ONCE else _REREAD_DEPTH)
     if rows > _ROWS_AT_ONCE:
         most = min(most, machine().l2_bytes // 2 // (inputs * nest.w.dtype.itemsize))
-        cycles = 1.25 * cycles + divide_up(nest.inputs, inputs) * (100 + 2.5 * rows * nest.outputs / tile.lanes)
+        cycles = 1.4 * cycles + divide_up(nest.inputs, inputs) * (100 + 2.5 * rows * nest.outputs / tile.lanes)
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 12 if by_column else tile.width)
     jobs = groups * divide_up(nest.outputs, outputs)
     cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)

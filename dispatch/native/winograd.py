@@ -2,14 +2,15 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 from dispatch.bindings.native import lib, machine
 from dispatch.core import costs
 from dispatch.core.dtypes import is_integer
 from dispatch.core.implementation import Parameters, Plan
-from dispatch.core.problems import ConvProblem
+from dispatch.core.problems import ConvProblem, Shape
 from dispatch.native import work
-from dispatch.native.arithmetic import tile_for, type_refusal
+from dispatch.native.arithmetic import Tile, tile_for, type_refusal
 from dispatch.native.direct import Direct
 from dispatch.native.launch import launcher
 from dispatch.native.nest import Axis, Nest, nest_of
@@ -28,6 +29,7 @@ from dispatch.native.schedule import (
 # Rounding error grows as the root of a sum's length. Up to these lengths it stays under half of what is promised.
 _MAX_DEPTH = {4: 16384, 6: 1536}
 _SWEEP_BYTES = 256
+_MAX_PRODUCT_ROWS = 1728  # over all the planes of a job; more would push their sums out of the cache
 
 
 def _tile_count(axis: Axis) -> int:
@@ -54,6 +56,84 @@ def _merge_groups(nest: Nest, width: int) -> Nest:
     x, w, out = (layout._replace(group=(count * layout.group[0],)) for layout in (nest.x, nest.w, nest.out))
     groups, inputs, outputs = (nest.group_count // count,), count * nest.inputs, count * nest.outputs
     return Nest(nest.images, groups, inputs, outputs, nest.axes, x, w, out, channel_step=outputs, merged=count)
+
+
+class _Tiling(NamedTuple):
+    """One group's products."""
+
+    tiles: int
+    planes: int
+    depth: int
+    tile_bytes: int
+    weights_bytes: int
+
+    @classmethod
+    def of(cls, nest: Nest, tile: Tile) -> "_Tiling":
+        planes, depth = math.prod(map(_points, nest.axes)), _folded_taps(nest) * round_up(nest.inputs, tile.group)
+        tiles, size = nest.images * math.prod(map(_tile_count, nest.axes)), planes * depth * tile.operand_bytes
+        return cls(tiles, planes, depth, size, size * round_up(nest.outputs, tile.lanes))
+
+
+class _Cut(NamedTuple):
+    """The fields of `dsp_plan` that cut the work."""
+
+    threads: int
+    block: Shape
+    block_outputs: int
+    sweep_outputs: int
+    shared_panels: bool
+
+
+def _cut(problem: ConvProblem, nest: Nest, tile: Tile, tiling: _Tiling, parameters: Parameters) -> _Cut:
+    (tiles, planes, depth, tile_bytes, weights_bytes), groups, cache = tiling, nest.group_count, machine().l2_bytes
+    threads = thread_count(problem, groups * planes * tile.cycles(tiles, depth, nest.outputs), parameters)
+
+    # Transformed inputs should stay in the second-level cache, but weights that do not must be used many times.
+    least = tile.rows * (2 if weights_bytes < cache else 4 if weights_bytes < costs.usable_l3_bytes() / 5 else 6)
+    most = scaled(min(max(cache * 3 // 8 // tile_bytes, least), _MAX_PRODUCT_ROWS // planes), parameters, "tiles")
+    tile_jobs = max(1, round(tiles / most))
+    if tile_jobs > 1 and groups % threads and tiles >= threads * tile.rows * 2:
+        tile_jobs = round_up(tile_jobs, threads)
+    block = round_up(divide_up(tiles, tile_jobs), tile.rows if tile_jobs >= threads * JOBS_PER_THREAD else 1)
+    blocks = groups * divide_up(tiles, block)
+
+    # Integer weights are proved exact before anything is written, so they are always packed first.
+    private = not problem.prepacked and block >= tiles and tile.group == 1
+    # Wide sweeps reuse each plane of inputs and store whole lines, which is worth a coarser split.
+    sweep = tile.width if private else scaled(max(tile.width, _SWEEP_BYTES // tile.lane_bytes), parameters, "sweep")
+    splits = 1 if threads == 1 else divide_up(threads * JOBS_PER_THREAD, blocks)
+    if splits > 1:
+        splits = round_up(min(splits, divide_up(nest.outputs, sweep)), threads // math.gcd(threads, blocks))
+    outputs = round_up(divide_up(nest.outputs, splits), tile.width)
+    sweep = tile.width if private else even_block(outputs, sweep, tile.width)
+    return _Cut(threads, (1, 1, 1, block), outputs, sweep, not private)
+
+
+def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, tiling: _Tiling, cut: _Cut) -> float:
+    (tiles, planes, depth, _, weights_bytes), (_, lines, last), groups = tiling, nest.axes, nest.group_count
+    tile_jobs, output_jobs = divide_up(tiles, cut.block[3]), divide_up(nest.outputs, cut.block_outputs)
+    jobs, vectors = groups * tile_jobs * output_jobs, divide_up(nest.outputs, tile.lanes)
+    strip = min(cut.block[3], divide_up(divide_up(last.outputs, last.dilation), last.tile))
+
+    transform = planes * (1.8 if _points(last) == 4 else 3.2)  # of one vector of channels
+    staging = _points(lines) * work.staging(nest, tile, strip * last.tile + 2, nest.inputs, last.dilation) / strip
+    inputs = _folded_taps(nest) * (staging + transform * divide_up(nest.inputs, tile.lanes * tile.group))
+    outputs = transform * vectors + divide_up(nest.outputs, cut.sweep_outputs) * lines.tile * 90 / strip
+    cycles = tiles * (inputs * min(output_jobs, divide_up(cut.threads, groups * tile_jobs)) + outputs)
+    products = tile.cycles(tiles / tile_jobs, depth, nest.outputs) + 40 * divide_up(nest.outputs, tile.width)
+    cycles += tile_jobs * planes * products
+    if not problem.prepacked:
+        cycles += work.packing(nest, tile) + planes * depth * vectors * (2 if tile.group == 1 else 9)
+    cycles = groups * cycles + work.finishing(problem, nest, tile, fused=False) + 300 * jobs
+    if nest.out.channel != 1 and (last.dilation > 1 or strip * last.tile < 8):
+        cycles += problem.out.size * 0.8  # too short or too scattered to transpose by vectors
+
+    packed = groups * weights_bytes * cut.shared_panels
+    rereading = 0.3 * costs.stream_seconds(packed * (tile_jobs - 1), cut.threads, packed)
+    if problem.prepacked:
+        return rereading + seconds_for(cycles, problem.bytes - problem.w.bytes, jobs, cut.threads, constants=packed)
+    fetching = costs.stream_seconds(problem.w.bytes + packed, cut.threads)  # no multiplication hides it
+    return fetching + rereading + seconds_for(cycles, problem.bytes + packed, jobs, cut.threads)
 
 
 class Winograd(Native[ConvProblem]):
@@ -90,64 +170,11 @@ class Winograd(Native[ConvProblem]):
         return None
 
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
-        tile, cache = tile_for(problem), machine().l2_bytes
+        tile = tile_for(problem)
         nest = _merge_groups(self._nest(problem), tile.lanes)
-        (_, lines, last), groups, folded = nest.axes, nest.group_count, _folded_taps(nest)
-        planes, tiles = _points(lines) * _points(last), nest.images * math.prod(map(_tile_count, nest.axes))
-        depth = folded * round_up(nest.inputs, tile.group)
-        threads = thread_count(problem, groups * planes * tile.cycles(tiles, depth, nest.outputs), parameters)
-        tile_bytes = planes * depth * tile.operand_bytes
-        weights_bytes = tile_bytes * round_up(nest.outputs, tile.lanes)
-
-        # Transformed inputs should stay in the second-level cache, but weights that do not must be used many times.
-        least = tile.rows * (2 if weights_bytes < cache else 4 if weights_bytes < costs.usable_l3_bytes() / 5 else 6)
-        most = scaled(min(max(cache * 3 // 8 // tile_bytes, least), 1728 // planes), parameters, "tiles")
-        tile_jobs = max(1, round(tiles / most))
-        if tile_jobs > 1 and groups % threads:
-            tile_jobs = round_up(tile_jobs, threads)
-        block = divide_up(tiles, tile_jobs)
-        if tile_jobs >= threads * JOBS_PER_THREAD:
-            block = round_up(block, tile.rows)
-        tile_jobs = divide_up(tiles, block)
-        # Integer weights are proved exact before anything is written, so they are always packed first.
-        private = not problem.prepacked and tile_jobs == 1 and tile.group == 1
-        # Wide sweeps reuse each plane of inputs and store whole lines, which is worth a coarser split.
-        sweep = tile.width if private else scaled(max(tile.width, _SWEEP_BYTES // tile.lane_bytes), parameters, "sweep")
-        splits = 1 if threads == 1 else divide_up(threads * JOBS_PER_THREAD, groups * tile_jobs)
-        share = threads // math.gcd(threads, groups * tile_jobs)
-        splits = round_up(min(splits, divide_up(nest.outputs, sweep)), share) if splits > 1 else 1
-        outputs = round_up(divide_up(nest.outputs, splits), tile.width)
-        sweep = even_block(outputs, sweep, tile.width)
-        jobs = groups * tile_jobs * divide_up(nest.outputs, outputs)
-
-        strip = min(block, divide_up(divide_up(last.outputs, last.dilation), last.tile))
-        staging = _points(lines) * work.staging(nest, tile, strip * last.tile + 2, nest.inputs, last.dilation) / strip
-        per_vector = planes * (1.5 if _points(last) == 4 else 2.8)
-        transforming = folded * (staging + per_vector * divide_up(nest.inputs, tile.lanes * tile.group))
-        panels, vectors = divide_up(nest.outputs, tile.width), divide_up(nest.outputs, tile.lanes)
-        emitting = per_vector * vectors + divide_up(nest.outputs, sweep) * lines.tile * 90 / strip
-        cycles = tiles * (
-            transforming * min(jobs // groups // tile_jobs, divide_up(threads, groups * tile_jobs)) + emitting
-        )
-        cycles += tiles / block * planes * (tile.cycles(block, depth, nest.outputs) + 25 * panels)
-        cycles = groups * cycles + work.finishing(problem, nest, tile, fused=False) + 300 * jobs
-        if nest.out.channel != 1 and (last.dilation > 1 or strip * last.tile < 8):
-            cycles += problem.out.size * 0.8
-        if not problem.prepacked:
-            cycles += groups * (work.packing(nest, tile) + planes * depth * vectors * (2 if tile.group == 1 else 9))
-        packed = groups * weights_bytes
-        traffic = problem.bytes + (-problem.w.bytes if problem.prepacked else 0 if private else 2 * packed)
-        seconds = seconds_for(cycles, traffic, jobs, threads, problem.prepacked * packed)
-        if not private:
-            seconds += 0.3 * costs.stream_seconds(packed * (tile_jobs - 1), threads, packed)
-        fields = {
-            "threads": threads,
-            "block": (1, 1, 1, block),
-            "block_outputs": outputs,
-            "sweep_outputs": sweep,
-            "shared_panels": not private,
-        }
-        return Schedule(lib.DSP_WINOGRAD, nest, tile, seconds, fields)
+        tiling = _Tiling.of(nest, tile)
+        cut = _cut(problem, nest, tile, tiling, parameters)
+        return Schedule(lib.DSP_WINOGRAD, nest, tile, _seconds(problem, nest, tile, tiling, cut), cut._asdict())
 
     def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
         schedule = self.schedule(problem, parameters)
