@@ -54,7 +54,7 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
     per_vector = max(1, rows * tile.lanes * tile.group / tile.macs_per_cycle + 0.3 * converts + 0.05 * rows)
     if by_column:
         per_column = divide_up(nest.inputs, tile.lanes * tile.group) * per_vector * (1 if nest.outputs >= 4 else 3)
-        cycles = nest.outputs * (per_column + 7 * rows)
+        cycles = nest.outputs * (per_column + 5 * rows)
     else:
         cycles = nest.inputs * max(divide_up(nest.outputs, tile.lanes) * per_vector + rows, 6 * divide_up(rows, 4))
     threads = thread_count(problem, groups * cycles, parameters)
@@ -66,7 +66,9 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
     inputs = min(nest.inputs, _CHUNK_DEPTH if by_column or rows <= _ROWS_AT_ONCE else _REREAD_DEPTH)
     if rows > _ROWS_AT_ONCE:
         most = min(most, machine().l2_bytes // 2 // (inputs * nest.w.dtype.itemsize))
-        cycles = 1.4 * cycles + divide_up(nest.inputs, inputs) * (100 + 2.5 * rows * nest.outputs / tile.lanes)
+        cycles = (1.1 if by_column else 1.4) * cycles + divide_up(nest.inputs, inputs) * (
+            100 + 2.5 * rows * nest.outputs / tile.lanes
+        )
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 12 if by_column else tile.width)
     jobs = groups * divide_up(nest.outputs, outputs)
     cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)

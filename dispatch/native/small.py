@@ -31,8 +31,8 @@ class Small(Native[MatmulProblem]):
             tile = usual_tile(lib.DSP_MATH_I32)
         in_place = nest.x.dtype == nest.w.dtype == problem.sum_type and nest.w.outer == 1
         vectors, blocks = divide_up(nest.outputs, tile.lanes), divide_up(nest.pixels, 4)
-        step = max(nest.pixels * vectors * tile.lanes / tile.macs_per_cycle * 1.12, blocks * divide_up(vectors, 2) * 3)
-        each = nest.inputs * step + nest.pixels * vectors * 1.5 + 12 * blocks * divide_up(vectors, 2)
+        step = max(nest.pixels * vectors * tile.lanes / tile.macs_per_cycle * 1.05, blocks * divide_up(vectors, 2) * 3)
+        each = nest.inputs * step + nest.pixels * vectors + 8 * blocks * divide_up(vectors, 2)
         if nest.inputs * nest.outputs * tile.lane_bytes > machine().l1_bytes // 2:
             each *= 1.2
         if not in_place:
