@@ -89,7 +89,7 @@ def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters
     elif pixels <= 256 and not kept:
         most, patch_bytes = 256, cache // 2
     else:
-        most, patch_bytes = min(192, max(8 * tile.rows, groups * pixels // wanted_jobs)), cache // 2
+        most, patch_bytes = min(192, max(8 * tile.rows, groups * pixels // wanted_jobs)), cache // 3
     multiple = math.lcm(tile.rows, 8) if transposes_out or nest.x.channel != 1 else tile.rows
     box = box_within(nest, scaled(most, parameters, "pixels"), patch_bytes // (inputs * tile.operand_bytes), multiple)
 
