@@ -102,9 +102,7 @@ def main():
     for loss, line, chosen, best in sorted(losses, reverse=True)[:15]:
         print(f"  {loss:.2f}  {chosen} for {best}: {line}")
     geomean, worst = statistics.geometric_mean(loss for loss, *_ in losses), max(losses)[0]
-    print(
-        f"\n{len(losses)} problems: the untuned choice takes {geomean:.3f}x the best time (geomean), {worst:.2f}x at worst"
-    )
+    print(f"\n{len(losses)} problems: untuned takes {geomean:.3f}x the best time (geomean), {worst:.2f}x at worst")
 
 
 if __name__ == "__main__":
