@@ -19,6 +19,7 @@ from dispatch.cuda.family import OnGpu
 from dispatch.cuda.geometry import Axis, stack
 
 _MAX_SIZE = 2**31 - 1
+_MOST_CALLS = 1024
 _INT8_MULTIPLE = 4  # of the depth, the columns, the leading dimensions and the addresses
 
 
@@ -80,6 +81,18 @@ class _Layout(NamedTuple):
         batch, *loops = sorted(batches, key=lambda axis: -axis.size) or [Axis(1, 0, 0, 0)]
         return cls(x, w, rows, batch, loops)
 
+    @property
+    def calls(self) -> int:
+        return math.prod(axis.size for axis in self.loops)
+
+    def offsets(self, operand_size: int, sum_size: int) -> list[tuple[int, int, int]]:
+        """Where each call starts in x, w and the sums, in bytes."""
+        starts = [(0, 0, 0)]
+        for axis in self.loops:
+            steps = itertools.product(starts, range(axis.size))
+            starts = [(x + at * axis.x, w + at * axis.w, out + at * axis.out) for (x, w, out), at in steps]
+        return [(x * operand_size, w * operand_size, out * sum_size) for x, w, out in starts]
+
 
 def _multiplier(problem: MatmulProblem, layout: _Layout, sums_type: DType) -> Callable[[int, int, int, int], None]:
     x, w, rows, batch = layout.x.operand, layout.w.operand, layout.rows, layout.batch
@@ -114,11 +127,14 @@ class Gemm(OnGpu[MatmulProblem]):
             if any(size % _INT8_MULTIPLE for size in problem.w.shape[-2:]):
                 return f"It takes int8 only where K and N are multiples of {_INT8_MULTIPLE}."
         sizes = (problem.depth, *problem.out.shape[-2:], math.prod(problem.out.shape[:-2]))
-        return "cuBLAS takes sizes below 2³¹." if max(sizes) > _MAX_SIZE else None
+        if max(sizes) > _MAX_SIZE:
+            return "cuBLAS takes sizes below 2³¹."
+        if not problem.is_empty and (calls := _Layout.of(problem).calls) > _MOST_CALLS:
+            return f"Its batch axes have uneven steps, which would take {calls:,} calls."
+        return None
 
     def estimate(self, problem: MatmulProblem) -> float:
-        calls = math.prod(axis.size for axis in _Layout.of(problem).loops)
-        return cost.seconds(problem, 1.0) + (calls - 1) * cost.LAUNCH_SECONDS
+        return cost.seconds(problem, 1.0) + (_Layout.of(problem).calls - 1) * cost.LAUNCH_SECONDS
 
     def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
         layout, dtype = _Layout.of(problem), operand_type(problem)
@@ -126,7 +142,7 @@ class Gemm(OnGpu[MatmulProblem]):
         is_final = problem.out.dtype == dtype != INT8 and not has_work(problem.epilogue)
         sums_type = dtype if is_final else problem.sum_type
         multiply, finish = _multiplier(problem, layout, sums_type), finisher(problem, sums_type)
-        x_side, w_side, loops = layout.x, layout.w, layout.loops
+        x_side, w_side, offsets = layout.x, layout.w, layout.offsets(dtype.itemsize, sums_type.itemsize)
         multiple = _INT8_MULTIPLE if dtype == INT8 else 1
 
         def run(arguments: Arguments) -> None:
@@ -137,12 +153,8 @@ class Gemm(OnGpu[MatmulProblem]):
                 w = staging.packed(arguments.forms, self.name, (problem.w, w_side), lambda: w_side.copy(arguments.w))
             sums = out if out.dtype == sums_type else staging.scratch(out.shape, sums_type)
             stream = staging.current_stream().ptr
-            for index in itertools.product(*(range(axis.size) for axis in loops)):
-                x_at, w_at, sums_at = x.data.ptr, w.data.ptr, sums.data.ptr
-                for at, axis in zip(index, loops, strict=True):
-                    x_at, w_at = x_at + at * axis.x * x.itemsize, w_at + at * axis.w * w.itemsize
-                    sums_at += at * axis.out * sums.itemsize
-                multiply(stream, x_at, w_at, sums_at)
+            for x_at, w_at, sums_at in offsets:
+                multiply(stream, x.data.ptr + x_at, w.data.ptr + w_at, sums.data.ptr + sums_at)
             if finish is not None:
                 finish(sums, arguments)
 
