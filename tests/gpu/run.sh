@@ -51,15 +51,17 @@ sanitized() {
     asan=$(g++ -print-file-name=libasan.so)
     [[ -f $asan ]] || { echo "g++ has no AddressSanitizer library" >&2; return 1; }
     # Under the sanitizer's dlopen, NVIDIA's libraries no longer find their parts beside them.
-    wheels=$("$PYTHON" -c 'import glob, sys; print(":".join(d for p in sys.path for d in glob.glob(p + "/nvidia/*/lib")))')
-    LD_PRELOAD="$asan $(g++ -print-file-name=libstdc++.so)" LD_LIBRARY_PATH=$wheels${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    wheels=$("$PYTHON" -c 'import glob, nvidia
+print(":".join(folder for root in nvidia.__path__ for folder in glob.glob(root + "/*/lib")))' 2>/dev/null) || true
+    LD_PRELOAD="$asan $(g++ -print-file-name=libstdc++.so)" \
+        LD_LIBRARY_PATH=$wheels${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
         ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0 DISPATCH_TEST_SANITIZED=1 pytest --capture=sys "$@"
 }
 
 run() {
     case $1 in
     double) pytest tests/gpu/test_{double,on_cupy,features_on_cupy}.py ;;
-    kernels) sanitized tests/gpu/test_kernels.py ;;
+    kernels) sanitized tests/gpu/test_{kernels,planted_faults}.py ;;
     hardware) DISPATCH_TEST_HARDWARE=1 pytest tests/gpu/test_{on_cupy,features_on_cupy,kernels,hardware}.py ;;
     *) pytest "tests/gpu/test_$1.py" ;;
     esac

@@ -108,6 +108,7 @@ def test_a_call_runs_on_its_arrays_device_and_two_do_not_mix():
         results = [dispatch.conv2d(x, w, bias, impl=name) for name in accepting(dispatch.conv2d, x, w, bias)]
     assert {step.device for step in seen} == {result.device.id for result in results} == {1}
     assert cupy.cuda.Device().id == 0
+    assert dispatch.conv2d(x, dispatch.prepack(w)).device.id == 1
     assert all(np.array_equal(result.get(), on_cpu(dispatch.conv2d, X, W, BIAS)) for result in results)
     with pytest.raises(TypeError, match="x is on cuda:1 but w is on cuda:0"):
         dispatch.conv2d(x, cupy.asarray(W))

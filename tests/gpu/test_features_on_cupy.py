@@ -68,7 +68,7 @@ def test_bench_checks_and_times_each_candidate(capsys, line, names):
         (dispatch.signal.convolve2d, scipy.signal.convolve2d, (9, 8), (3, 2), {"mode": "same"}),
         (dispatch.signal.correlate2d, scipy.signal.correlate2d, (9, 8), (2, 3), {"mode": "full"}),
         (dispatch.signal.convolve, scipy.signal.convolve, (5, 6, 7), (2, 3, 2), {"mode": "valid"}),
-        (dispatch.signal.correlate, scipy.signal.correlate, (20,), (4,), {"mode": "same"}),
+        (dispatch.signal.correlate, scipy.signal.correlate, (9, 8), (2, 3), {"mode": "same"}),
         (dispatch.correlate, np.correlate, (20,), (4,), {}),
         (dispatch.ndimage.convolve, scipy.ndimage.convolve, (9, 8), (3, 2), {"mode": "reflect"}),
     ],

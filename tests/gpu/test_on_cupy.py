@@ -169,3 +169,13 @@ def test_subnormal_numbers_survive_our_kernels():
     tiny = np.full((2, 2), 2.0**-140, np.float32)
     result = dispatch.matmul(cupy.asarray(tiny), cupy.asarray(np.eye(2, dtype=np.float32)), impl="cuda")
     assert np.array_equal(result.get(), tiny)
+
+
+def test_out_may_overlap_an_input_that_reached_cupy_separately():
+    """As views of one PyTorch tensor do."""
+    values = whole_numbers(65, 64)
+    block, w = cupy.asarray(values), whole_numbers(64, 64)
+    foreign = cupy.cuda.UnownedMemory(block[1:].data.ptr, block[1:].nbytes, block, block.device.id)
+    out = cupy.ndarray((64, 64), np.float32, cupy.cuda.MemoryPointer(foreign, 0))
+    dispatch.matmul(block[:64], cupy.asarray(w), out, impl="cuda")
+    assert np.array_equal(out.get(), values[:64] @ w)
