@@ -2,7 +2,7 @@
 
 INLINE VECTOR OF_SUM(polynomial)(VECTOR x, const double *coefficients, int count) {
     VECTOR y = SPLAT(VECTOR, (SCALAR)coefficients[0]);
-    _Pragma("GCC unroll 24") for (int i = 1; i < count; i++) y = FMA(y, x, SPLAT(VECTOR, (SCALAR)coefficients[i]));
+    UNROLL for (int i = 1; i < count; i++) y = FMA(y, x, SPLAT(VECTOR, (SCALAR)coefficients[i]));
     return y;
 }
 

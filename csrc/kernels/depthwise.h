@@ -4,7 +4,7 @@ INLINE void OF_MATH(add_segment)(VECTOR *sums, const char *pixel, int64_t pixel_
                                  const VECTOR *weights, int length, int taps, int stride) {
     VECTOR line[7];
     UNROLL for (int tap = 0; tap < taps; tap++) line[tap] = weights[tap];
-    _Pragma("GCC unroll 24") for (int j = 0; j < (length - 1) * stride + taps; j++) {
+    UNROLL for (int j = 0; j < (length - 1) * stride + taps; j++) {
         VECTOR x = {0};
         if (__builtin_expect(mask >> j & 1, 1)) x = LOAD(VECTOR, pixel);
         pixel = opaque(pixel + pixel_stride);
@@ -49,9 +49,8 @@ INLINE void OF_MATH(strip_vectors)(const dsp_strip *given, int length, int taps,
 
 INLINE void OF_MATH(strip_of_length)(const dsp_strip *strip, int length) {
     if (strip->taps == 1) OF_MATH(strip_vectors)(strip, length, 1, 1);
-    UNROLL for (int taps = 3; taps <= 7; taps += 2)
-        UNROLL for (int stride = 1; stride <= 2; stride++)
-            if (strip->taps == taps && strip->stride == stride) OF_MATH(strip_vectors)(strip, length, taps, stride);
+    FOR_CONSTANT(half, 3, FOR_CONSTANT(stride, 2,
+        if (strip->taps == 2 * half + 1 && strip->stride == stride) OF_MATH(strip_vectors)(strip, length, 2 * half + 1, stride)))
 }
 
 static void OF_MATH(depthwise)(const dsp_strip *strip) {

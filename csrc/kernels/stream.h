@@ -77,8 +77,7 @@ INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matri
 
 /* Fix the row count and the weights' type. The planner offers no other types. */
 #define WITH_ROWS(kernel, type) \
-    UNROLL for (int fixed = 1; fixed <= DSP_FEW; fixed++) \
-        if (rows == fixed) kernel(sums, stride, a, b, type, depth, columns, fixed)
+    FOR_CONSTANT(fixed, DSP_FEW, if (rows == fixed) kernel(sums, stride, a, b, type, depth, columns, fixed))
 #define WITH_TYPE_AND_ROWS(kernel) \
     if (GROUP == 2 && b->type == DSP_I8) { WITH_ROWS(kernel, DSP_I8); } \
     else if (GROUP == 2 && b->type == DSP_U8) { WITH_ROWS(kernel, DSP_U8); } \

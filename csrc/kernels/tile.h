@@ -104,17 +104,17 @@ INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int
 INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows) {
     for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES; cursor->column += TILE_VECTORS * LANES)
         OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS);
-    UNROLL for (int vectors = 1; vectors < TILE_VECTORS; vectors++)
-        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors);
+    FOR_CONSTANT(vectors, TILE_VECTORS - 1,
+        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors))
 }
 
 /* Rows are dealt evenly to the fewest tiles, since a tile of one or two rows cannot hide the multiplier's latency. */
 static void OF_MATH(multiply)(const dsp_product *p) {
     int64_t tiles = divide_up(p->row_count, TILE_ROWS);
     OF_MATH(cursor) cursor = {0, 0, p->upcoming, lesser(DSP_LINE, 2 * TILE_VECTORS * VECTOR_BYTES / (uint32_t)tiles)};
-    UNROLL for (int rows = TILE_ROWS; rows; rows--)
+    FOR_CONSTANT(rows, TILE_ROWS,
         for (; p->row_count - cursor.row > tiles * (rows - 1); cursor.row += rows, tiles--)
-            OF_MATH(run_row)(p, &cursor, rows);
+            OF_MATH(run_row)(p, &cursor, rows))
 }
 
 static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {

@@ -3,7 +3,20 @@
 #pragma once
 #include "../kernels.h"
 
-#define UNROLL _Pragma("GCC unroll 16")
+/* For loops whose length is constant once they are inlined. Given a count, clang would unroll them before that. */
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 24")
+#endif
+/* A statement for each value of `name` from `most`, which is at most 8, down to 1. Unlike a loop's counter, the value
+ * is constant early enough for clang to keep arrays that depend on it in registers. */
+#define FOR_CONSTANT(name, most, ...) \
+    WITH_CONSTANT(name, 8, most, __VA_ARGS__) WITH_CONSTANT(name, 7, most, __VA_ARGS__) \
+    WITH_CONSTANT(name, 6, most, __VA_ARGS__) WITH_CONSTANT(name, 5, most, __VA_ARGS__) \
+    WITH_CONSTANT(name, 4, most, __VA_ARGS__) WITH_CONSTANT(name, 3, most, __VA_ARGS__) \
+    WITH_CONSTANT(name, 2, most, __VA_ARGS__) WITH_CONSTANT(name, 1, most, __VA_ARGS__)
+#define WITH_CONSTANT(name, value, most, ...) if (value <= (most)) { enum { name = value }; __VA_ARGS__; }
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)
 
@@ -31,11 +44,13 @@ typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
 /* Hides where an address came from. The compiler then steps it, instead of keeping dozens of offsets in memory. */
 #define opaque(address) ({ __auto_type address_ = (address); __asm__("" : "+r"(address_)); address_; })
 
+#ifndef copy_short
 /* Fewer than VECTOR_BYTES bytes, in pieces of constant size: a call to memcpy would spill every register. */
 INLINE void copy_short(char *to, const char *from, int64_t bytes) {
     UNROLL for (int piece = VECTOR_BYTES / 2; piece; piece /= 2)
         if (bytes & piece) memcpy(to, from, piece), to += piece, from += piece;
 }
+#endif
 
 #ifndef fma_f32
 #define fma_f32(a, b, c) ((a) * (b) + (c))
