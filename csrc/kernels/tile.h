@@ -22,7 +22,8 @@ typedef struct {
     int64_t upcoming_step;
 } OF_MATH(cursor);
 
-INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
+INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows,
+                                int vectors) {
     const int lane = sizeof(SCALAR);
     const VECTOR *b = (const VECTOR *)(p->panels + cursor->column * p->column_bytes);
     const char *a[TILE_ROWS], *upcoming = cursor->upcoming;
@@ -42,52 +43,38 @@ INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MA
 
 #define EACH_SUM UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
 
-static __attribute__((noinline)) void OF_MATH(finish_tile)(const dsp_product *p, const OF_MATH(tile) *sums, int64_t row,
-                                                           int64_t column, int rows) {
-    dsp_store store = p->store;
-    store.out += row * store.out_stride + column * size_of(store.epilogue->out_type), store.channel += column;
-    if (store.residual) store.residual += row * store.residual_stride + column * size_of(store.epilogue->residual_type);
-    store.partial = NULL;
-    int64_t columns = lesser(TILE_VECTORS * LANES, p->columns - column);
-    OF_SUM(finish)(&store, (const char *)sums, sizeof sums->at[0], rows, columns);
-}
-
-/* A plain epilogue where the columns end inside a vector. */
-static __attribute__((noinline)) void OF_MATH(finish_ragged_tile)(const dsp_product *p, const OF_MATH(tile) *sums,
-                                                                  int64_t row, int64_t column, int rows) {
-    const dsp_store *store = &p->store;
-    for (int v = 0; column < p->columns; v++, column += LANES) {
-        const char *residual = store->residual ? store->residual + row * store->residual_stride + column * sizeof(SCALAR) : NULL;
-        char *out = store->out + row * store->out_stride + column * sizeof(SCALAR);
-        OF_SUM(finish_column)(store, out, residual, (const char *)&sums->at[0][v], sizeof sums->at[0], rows, column,
-                              lesser(LANES, p->columns - column));
-    }
-}
-
-/* A plain epilogue on whole vectors happens in the registers. Any other goes through memory to `finish`. */
+/* The epilogue is plain, or there is none. With one, the last vector may have only `last_bytes` of real columns. */
 INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64_t row, int64_t column, int rows,
                                 int vectors) {
     const dsp_store *store = &p->store;
     const dsp_epilogue *e = store->epilogue;
-#define ADD_BLOCK(block, stride) \
-    EACH_SUM sums->at[r][v] += LOAD(VECTOR, (block) + (row + r) * (stride) + column * sizeof(SCALAR) + v * VECTOR_BYTES)
-    if (store->partial) ADD_BLOCK(store->partial, store->partial_stride);
-    if (e && !(e->plain && column + vectors * LANES <= p->columns)) {
-        OF_MATH(tile) spilled;
-        EACH_SUM spilled.at[r][v] = sums->at[r][v];
-        if (!e->plain) return OF_MATH(finish_tile)(p, &spilled, row, column, rows);
-        return OF_MATH(finish_ragged_tile)(p, &spilled, row, column, rows);
+    const int64_t at = column * sizeof(SCALAR), stride = store->out_stride;
+    const int64_t last_bytes = (p->columns - column - (vectors - 1) * LANES) * sizeof(SCALAR);
+    const bool ragged = __builtin_expect(e && last_bytes < VECTOR_BYTES, false);
+    char *out = store->out + row * stride + at;
+#define IS_PART(ragged) ((ragged) && v == vectors - 1)
+#define ADD_BLOCK(block, stride, ragged) \
+    EACH_SUM { \
+        const char *from = (block) + (row + r) * (stride) + at + v * VECTOR_BYTES; \
+        sums->at[r][v] += IS_PART(ragged) ? (VECTOR)load_part(from, last_bytes) : LOAD(VECTOR, from); \
     }
-    if (e) {
-        if (e->bias) ADD_BLOCK(e->bias + store->channel * sizeof(SCALAR), 0);
-        if (store->residual) ADD_BLOCK(store->residual, store->residual_stride);
-        if (e->clamps_low) EACH_SUM sums->at[r][v] = MAX(SPLAT(VECTOR, e->low.SUM), sums->at[r][v]);
-        if (e->clamps_high) EACH_SUM sums->at[r][v] = MIN(SPLAT(VECTOR, e->high.SUM), sums->at[r][v]);
+#define FINISH_TILE(ragged) \
+    if (e && e->bias) ADD_BLOCK(e->bias + store->channel * sizeof(SCALAR), 0, ragged) \
+    if (e && store->residual) ADD_BLOCK(store->residual, store->residual_stride, ragged) \
+    if (e && e->clamps_low) EACH_SUM sums->at[r][v] = MAX(SPLAT(VECTOR, e->low.SUM), sums->at[r][v]); \
+    if (e && e->clamps_high) EACH_SUM sums->at[r][v] = MIN(SPLAT(VECTOR, e->high.SUM), sums->at[r][v]); \
+    UNROLL for (int r = 0; r < rows; r++, out = opaque(out + stride)) { \
+        UNROLL for (int v = 0; v < vectors; v++) { \
+            if (IS_PART(ragged)) store_part(out + v * VECTOR_BYTES, (vi32)sums->at[r][v], last_bytes); \
+            else STORE(out + v * VECTOR_BYTES, sums->at[r][v]); \
+        } \
     }
-    int64_t stride = store->out_stride;
-    char *out = store->out + row * stride + column * sizeof(SCALAR);
-    UNROLL for (int r = 0; r < rows; r++, out = opaque(out + stride))
-        UNROLL for (int v = 0; v < vectors; v++) STORE(out + v * VECTOR_BYTES, sums->at[r][v]);
+    if (store->partial) ADD_BLOCK(store->partial, store->partial_stride, false)
+    if (ragged) {
+        FINISH_TILE(true)
+    } else {
+        FINISH_TILE(false)
+    }
 }
 
 INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {

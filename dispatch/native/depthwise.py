@@ -8,11 +8,11 @@ from dispatch.native import work
 from dispatch.native.arithmetic import float_tile, tile_for, type_refusal
 from dispatch.native.nest import nest_of
 from dispatch.native.schedule import (
-    JOBS_PER_THREAD,
     Native,
     Schedule,
     divide_up,
     even_block,
+    job_count,
     round_up,
     scaled,
     seconds_for,
@@ -55,17 +55,15 @@ class Depthwise(Native[ConvProblem]):
 
         ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
         in_place = ready and nest.outputs >= tile.lanes
-        # Lines are read once per line of the kernel: in place from the second-level cache, staged from the first.
+        # Many channels at once keep the traffic contiguous. A staged ring should also stay near the first-level cache.
         window = slices.kernel * lines.kernel * tile.lane_bytes
-        most = 6 * tile.width
-        if in_place:
-            most = max(most, cpu.l2_bytes // 3 // (window * lines.dilation * min(last.size, 256)))
+        most = (4096 if in_place else 640) // tile.lane_bytes
         outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
         most = 256 if in_place else max(cpu.l1_bytes // (window * outputs * last.stride), 4 * _STRIP)
         width = min(even_block(last.outputs, most, _STRIP), round_up(last.outputs, _STRIP))
         columns = divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
-        wanted = 1 if threads == 1 else threads * JOBS_PER_THREAD
-        most = max(output_lines * columns // wanted, 1 if in_place else 3 * lines.kernel)
+        wanted = job_count(cycles, threads)
+        most = max(divide_up(output_lines * columns, wanted), 1 if in_place else 3 * lines.kernel)
         height = even_block(lines.outputs, scaled(min(most, 256), parameters, "lines"))
         jobs = nest.images * slices.outputs * divide_up(lines.outputs, height) * columns
 

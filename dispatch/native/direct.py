@@ -12,11 +12,11 @@ from dispatch.native.arithmetic import Tile, byte_tiles_for, c_type, tile_for, t
 from dispatch.native.boxes import box_count, box_within, patch_size
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
 from dispatch.native.schedule import (
-    JOBS_PER_THREAD,
     Native,
     Schedule,
     divide_up,
     even_block,
+    job_count,
     round_up,
     scaled,
     seconds_for,
@@ -67,8 +67,9 @@ def _steps(nest: Nest, tile: Tile) -> int:
 
 def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters) -> _Cut:
     cache, pixels, groups = machine().l2_bytes, nest.pixels, nest.group_count
-    threads = thread_count(problem, groups * tile.cycles(pixels, _steps(nest, tile), nest.outputs), parameters)
-    wanted_jobs = 1 if threads == 1 else threads * JOBS_PER_THREAD
+    cycles = groups * tile.cycles(pixels, _steps(nest, tile), nest.outputs)
+    threads = thread_count(problem, cycles, parameters)
+    wanted_jobs = job_count(cycles, threads)
     in_place = _reads_in_place(nest, tile) and not (tile.group == 1 and problem.epilogue.quant)
     inputs, transposes_out = _chunk_inputs(problem, nest, tile), nest.out.channel != 1
 
@@ -89,7 +90,10 @@ def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters
     elif pixels <= 256 and not kept:
         most, patch_bytes = 256, cache // 2
     else:
-        most, patch_bytes = min(192, max(8 * tile.rows, groups * pixels // wanted_jobs)), cache // 3
+        count = round_up(
+            max(divide_up(pixels, 192), divide_up(wanted_jobs, groups)), threads // math.gcd(threads, groups)
+        )
+        most, patch_bytes = max(8 * tile.rows, divide_up(pixels, count)), cache // 3
     multiple = math.lcm(tile.rows, 8) if transposes_out or nest.x.channel != 1 else tile.rows
     box = box_within(nest, scaled(most, parameters, "pixels"), patch_bytes // (inputs * tile.operand_bytes), multiple)
 

@@ -15,6 +15,7 @@ from dispatch.native.launch import launcher
 from dispatch.native.nest import Nest, c_plan
 
 _LAYERS = 3  # of like size, that are taken to share the caches
+_SHORTEST_JOB_CYCLES = 25_000
 JOBS_PER_THREAD = 8  # enough that a thread that starts late, or is slowed, holds nobody up
 
 
@@ -47,6 +48,11 @@ def scaled(size: float, parameters: Parameters, name: str) -> int:
 def thread_count(problem: Problem, cycles: float, parameters: Parameters) -> int:
     serial = max(cycles / costs.CLOCK, costs.stream_seconds(problem.bytes))
     return min(problem.threads, max(1, parameters.get("threads", costs.useful_threads(serial, problem.threads))))
+
+
+def job_count(cycles: float, threads: int) -> int:
+    """How many jobs to aim for: a whole number per thread, each long enough to repay its set-up."""
+    return 1 if threads == 1 else threads * min(max(int(cycles / threads / _SHORTEST_JOB_CYCLES), 1), JOBS_PER_THREAD)
 
 
 def seconds_for(cycles: float, traffic: float, jobs: int, threads: int, constants: float = 0) -> float:

@@ -35,7 +35,7 @@ def finishing(problem: ProductProblem, nest: Nest, tile: Tile, fused: bool) -> f
     epilogue, pixels = problem.epilogue, nest.group_count * nest.pixels
     per_vector = 0 if fused and problem.out.dtype == problem.sum_type else 2
     per_vector += 2 * epilogue.scaled + 10 * (epilogue.activation in SMOOTH_ACTIVATIONS)
-    cycles = pixels * (nest.outputs / tile.lanes * per_vector + 14 * (nest.outputs % tile.lanes > 0))
+    cycles = pixels * (nest.outputs / tile.lanes * per_vector + 8 * (nest.outputs % tile.lanes > 0))
     if nest.out.channel != 1:
         moves = 1 + (epilogue.residual is not None)
         cycles += moves * _copying(nest.outputs, pixels, 1, 2, tile)
