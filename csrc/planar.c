@@ -197,7 +197,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     dsp_planar job = *kept;
     int64_t start[3], count[3], origin[3], extent[3], corner = 0;
     bool is_clean = plan->fill == 0;
-    for (int a = 3; a--;) {
+    for (int turn = 0; turn < 3; turn++) {
+        const int a = (1 + turn) % 3; /* consecutive jobs go down, so the next one's input is known */
         const dsp_axis *axis = &plan->axis[a];
         start[a] = take_digit(&index, layout->blocks[a]) * plan->block[a + 1];
         count[a] = lesser(plan->block[a + 1], axis->outputs - start[a]);
@@ -209,16 +210,23 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     if (plan->boundary == DSP_ABSENT && job.method == PLANAR_LINE) /* only the taps that meet any input here */
         dsp_list_line(&job, plan, &layout->patch, -origin[2] - count[2] + 1, plan->axis[2].size - origin[2]);
 
+    const int64_t size = size_of(plan->x.type), *strides = plan->x.axis;
+    int64_t upcoming = origin[0] * strides[0] + origin[1] * strides[1] + origin[2] * strides[2];
+    upcoming += layout->blocks[1] > 1 ? extent[1] * strides[1] : plan->x.channel;
+    job.upcoming_row = plan->axis[1].stride * strides[1] * size;
+    job.upcoming_column = plan->axis[2].stride * strides[2] * size;
+
     int64_t plane = index * plan->block[0], end = lesser(plane + plan->block[0], plan->images * plan->outputs);
     for (int64_t staged = -1; plane < end; plane++) {
         int64_t image = plane, channel = take_digit(&image, plan->outputs);
         int64_t input = plan->multiplier == 1 ? channel : channel / plan->multiplier;
-        const char *x = call->x + (image * plan->x.outer + input * plan->x.channel) * size_of(plan->x.type);
+        const char *x = call->x + (image * plan->x.outer + input * plan->x.channel) * size;
         if (replaces(&staged, image * plan->outputs + input)) stage(call, patch, x, origin, extent, is_clean);
         if (plan->w.outer) job.w = weights_of(call, channel, scratch + layout->weights_at);
         int64_t offset = image * plan->out.outer + channel * plan->out.channel + corner;
         for (int64_t z = 0; z < count[0]; z++) {
             job.x = patch + z * plan->axis[0].stride * layout->patch.plane_stride;
+            job.upcoming = (uintptr_t)x + (upcoming + z * strides[0]) * size;
             filter_plane(call, &job, scratch, channel, offset + z * plan->out.axis[0]);
         }
     }

@@ -4,7 +4,7 @@
 
 /* A register tile is this many rows of this many vectors. It holds the weights of a stack, which is up to
  * PLANAR_STACK taps above one another, so that each vector that it loads serves as many rows. */
-enum { PLANAR_ROWS = 4, PLANAR_VECTORS = 3, PLANAR_STACK = 3 };
+enum { PLANAR_ROWS = 5, PLANAR_VECTORS = 2, PLANAR_STACK = 5 };
 
 /* One weight, or a stack's first. Where terms are folded, it multiplies the sum or the difference of two inputs. */
 typedef struct {
@@ -23,10 +23,12 @@ typedef enum {
 struct dsp_planar {
     dsp_planar_method method;
     dsp_term *terms;
-    int64_t count, triples, pairs; /* the terms begin with so many stacks of three, then of two */
-    int64_t x_step, w_step;        /* from one tap of a stack to the next; x_stride is once or twice x_step */
+    int64_t count, stacks[PLANAR_STACK + 1]; /* how many stacks have each height; the tallest come first */
+    int64_t x_step, w_step; /* from one tap of a stack to the next; x_stride is once or twice x_step */
     const char *x, *w;
     char *out;
+    uintptr_t upcoming; /* input that the next block will stage; tiles prefetch it, and never read it */
+    int64_t upcoming_row, upcoming_column;
     int64_t rows, columns, x_stride, out_stride;
     dsp_type out_type; /* the sum's, or float32 from float64 */
     dsp_scalar bias, low, high;

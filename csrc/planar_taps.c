@@ -49,43 +49,39 @@ static void order_as_ndimage_line(dsp_planar *job, const dsp_patch_layout *patch
     for (int64_t at = 0; at < job->count; at++) displaced = terms[at], terms[at] = moving, moving = displaced;
 }
 
-/* Cut `height` taps above one another into stacks, and list those that are `size` tall. None is left alone. */
-INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int size, bool can_stack) {
-    int64_t pairs = !can_stack || height == 1 ? 0 : (3 - height % 3) % 3;
-    int64_t triples = can_stack ? (height - 2 * pairs) / 3 : 0, singles = height - 3 * triples - 2 * pairs;
-    int64_t count = size == 3 ? triples : size == 2 ? pairs : singles;
-    dsp_term *term = job->terms + job->count;
-    const int64_t x_step = job->x_step, w_step = job->w_step;
-    for (int64_t at = size == 2 ? 3 * triples : 0, left = count; left--; at += size)
-        *term++ = (dsp_term){top.x + at * x_step, .w = top.w + at * w_step};
-    job->count += count, job->triples += size == 3 ? count : 0, job->pairs += size == 2 ? count : 0;
+/* Cut `height` taps above one another into the fewest stacks of at most `most`, as alike as can be. List those that
+ * are `size` tall and hold a weight from offset `first` up to `end`. */
+INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int64_t most, int size, int64_t first, int64_t end) {
+    const int64_t stacks = divide_up(height, most), shorter = height / stacks, taller = height % stacks;
+    int64_t count = size == shorter ? stacks - taller : size == shorter + 1 ? taller : 0;
+    for (int64_t at = size == shorter ? taller * (size + 1) : 0; count--; at += size) {
+        dsp_term stack = {top.x + at * job->x_step, .w = top.w + at * job->w_step};
+        if (stack.w < end && stack.w + (size - 1) * job->w_step >= first) job->terms[job->count++] = stack, job->stacks[size]++;
+    }
 }
 
 static void list_tiles(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch) {
     const dsp_axis *height = &plan->axis[1];
-    const bool can_stack = height->stride == height->dilation || height->stride == 2 * height->dilation;
-    job->method = PLANAR_TILES, job->count = job->triples = job->pairs = 0;
+    const int most = height->stride == height->dilation || height->stride == 2 * height->dilation ? PLANAR_STACK : 1;
+    job->method = PLANAR_TILES, job->count = 0;
     job->x_step = height->dilation * patch->line_stride, job->w_step = plan->axis[2].kernel * patch->size;
-    for (int size = PLANAR_STACK; size; size--)
-        for (int64_t z = 0; z < plan->axis[0].kernel; z++)
+    for (int size = PLANAR_STACK; size; size--) {
+        job->stacks[size] = 0;
+        for (int64_t z = 0; z < plan->axis[0].kernel && size <= height->kernel; z++)
             for (int64_t x = 0; x < plan->axis[2].kernel; x++)
-                add_stacks(job, term_at(plan, patch, z, 0, x), height->kernel, size, can_stack);
+                add_stacks(job, term_at(plan, patch, z, 0, x), height->kernel, most, size, 0, INT64_MAX);
+    }
 }
 
 void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t first, int64_t end) {
-    const int64_t width = plan->axis[2].kernel, low = (first - PLANAR_STACK * patch->lanes) * patch->size;
-    job->method = PLANAR_LINE, job->count = job->triples = job->pairs = 0;
-    job->x_step = job->w_step = patch->lanes * patch->size;
-    for (int size = PLANAR_STACK; size; size--)
+    const int64_t width = plan->axis[2].kernel;
+    job->method = PLANAR_LINE, job->count = 0, job->x_step = job->w_step = patch->lanes * patch->size;
+    for (int size = PLANAR_STACK; size; size--) {
+        job->stacks[size] = 0;
         for (int64_t z = 0; z < plan->axis[0].kernel; z++)
             for (int64_t x = 0; x < lesser(width, patch->lanes); x++)
-                add_stacks(job, term_at(plan, patch, z, 0, x), divide_up(width - x, patch->lanes), size, true);
-    const dsp_planar all = *job;
-    job->count = job->triples = job->pairs = 0;
-    for (int64_t at = 0; at < all.count; at++) {
-        if (all.terms[at].w <= low || all.terms[at].w >= end * patch->size) continue;
-        job->terms[job->count++] = all.terms[at];
-        job->triples += at < all.triples, job->pairs += at >= all.triples && at < all.triples + all.pairs;
+                add_stacks(job, term_at(plan, patch, z, 0, x), divide_up(width - x, patch->lanes), PLANAR_STACK, size,
+                           first * patch->size, end * patch->size);
     }
 }
 

@@ -1,13 +1,14 @@
 /* Single-channel filters, with vectors along the width. */
 #include "../planar.h"
 
-#ifndef in_register
-/* Left alone, compilers load a vector anew for each multiplication that uses it. */
+/* Left alone, x86 compilers load a vector anew for each use, or overwrite it with a sum, which sends the sums
+ * wandering through the registers until one spills. */
 #ifdef __x86_64__
-#define in_register(vector) ({ __auto_type vector_ = (vector); __asm__("" : "+v"(vector_)); vector_; })
+#define load_once(vector) __asm__("" : "+v"(vector))
+#define hold(vector) __asm__ volatile("" : : "v"(vector))
 #else
-#define in_register(vector) (vector)
-#endif
+#define load_once(vector)
+#define hold(vector)
 #endif
 
 INLINE void OF_SUM(planar_put)(const dsp_planar *job, char *out, dsp_type type, VECTOR v, int64_t count) {
@@ -37,13 +38,16 @@ INLINE void OF_SUM(planar_stacks)(VECTOR sums[PLANAR_ROWS][PLANAR_VECTORS], cons
         UNROLL for (int k = 0; k < height; k++) weights[k] = SPLAT(VECTOR, LOAD(SCALAR, w + k * job->w_step));
         UNROLL for (int y = 0; y < (PLANAR_ROWS - 1) * stride + height; y++, line = opaque(line + line_step)) {
             UNROLL for (int v = 0; v < vectors; v++) {
-                VECTOR data = in_register(LOAD(VECTOR, line + v * spread * VECTOR_BYTES));
+                VECTOR data = LOAD(VECTOR, line + v * spread * VECTOR_BYTES);
+                load_once(data);
                 UNROLL for (int j = 0; j < PLANAR_ROWS; j++) {
                     const int k = y - j * stride;
                     if (k >= 0 && k < height) sums[j][v] = FMA(data, weights[k], sums[j][v]);
                 }
+                hold(data);
             }
         }
+        UNROLL for (int k = 0; k < height; k++) hold(weights[k]);
     }
 }
 
@@ -52,14 +56,18 @@ INLINE void OF_SUM(planar_tile)(const dsp_planar *job, const char *x, int64_t x_
     VECTOR sums[PLANAR_ROWS][PLANAR_VECTORS];
     UNROLL for (int j = 0; j < PLANAR_ROWS; j++)
         UNROLL for (int v = 0; v < vectors; v++) sums[j][v] = SPLAT(VECTOR, job->bias.SUM);
-    const dsp_term *pairs = job->terms + job->triples, *singles = pairs + job->pairs;
-#define STACKS(stride) \
-    OF_SUM(planar_stacks)(sums, job, job->terms, job->triples, x, job->x_step, 3, stride, vectors, spread), \
-        OF_SUM(planar_stacks)(sums, job, pairs, job->pairs, x, job->x_step, 2, stride, vectors, spread)
-    if (spread > 1 || x_stride == job->x_step) STACKS(1);
-    else STACKS(2);
+    const dsp_term *term = job->terms;
+#define STACKS(height, line_step, stride) \
+    OF_SUM(planar_stacks)(sums, job, term, job->stacks[height], x, line_step, height, stride, vectors, spread), \
+        term += job->stacks[height]
+#define TALL_STACKS(stride) \
+    STACKS(5, job->x_step, stride), STACKS(4, job->x_step, stride), STACKS(3, job->x_step, stride), \
+        STACKS(2, job->x_step, stride)
+    if (spread > 1 || x_stride == job->x_step) TALL_STACKS(1);
+    else TALL_STACKS(2);
+    STACKS(1, x_stride, 1);
+#undef TALL_STACKS
 #undef STACKS
-    OF_SUM(planar_stacks)(sums, job, singles, job->terms + job->count - singles, x, x_stride, 1, 1, vectors, spread);
     UNROLL for (int j = 0; j < PLANAR_ROWS; j++)
         if (j < rows) OF_SUM(planar_put_row)(job, out + j * out_stride, sums[j], vectors, spread, last);
 }
@@ -69,13 +77,16 @@ static void OF_SUM(planar_tiles)(const dsp_planar *job) {
     for (int64_t row = 0; row < job->rows; row += PLANAR_ROWS) {
         const char *x = job->x + row * job->x_stride;
         char *out = job->out + row * job->out_stride;
-        for (int64_t left = job->columns, done; left > 0; left -= done, x += done * sizeof(SCALAR), out += done * size) {
-#define TILE(n, last) \
-    done = n * LANES, OF_SUM(planar_tile)(job, x, job->x_stride, out, job->out_stride, job->rows - row, n, 1, last)
-            if (left > 4 * LANES || (left > 2 * LANES && left <= 3 * LANES)) TILE(3, lesser(left - 2 * LANES, LANES));
-            else if (left > LANES) TILE(2, lesser(left - LANES, LANES)); /* two beat a wide and a narrow one */
+        uintptr_t upcoming = job->upcoming + row * job->upcoming_row;
+        for (int64_t left = job->columns; left > 0; left -= PLANAR_VECTORS * LANES) {
+            UNROLL for (int j = 0; j < PLANAR_ROWS; j++)
+                __builtin_prefetch((const char *)(upcoming + j * job->upcoming_row), 0, 2);
+#define TILE(n, last) OF_SUM(planar_tile)(job, x, job->x_stride, out, job->out_stride, job->rows - row, n, 1, last)
+            if (left > LANES) TILE(2, lesser(left - LANES, LANES));
             else TILE(1, left);
 #undef TILE
+            x += PLANAR_VECTORS * VECTOR_BYTES, out += PLANAR_VECTORS * LANES * size;
+            upcoming += PLANAR_VECTORS * LANES * job->upcoming_column;
         }
     }
 }

@@ -19,12 +19,13 @@ from dispatch.native.schedule import (
     Schedule,
     divide_up,
     even_block,
+    round_up,
     scaled,
     seconds_for,
     thread_count,
 )
 
-_ROWS, _VECTORS = 4, 3  # of a register tile
+_ROWS, _VECTORS = 5, 2  # of a register tile
 _MOST_STAGED = 1 << 24  # elements; C addresses them with 32-bit offsets
 _MOST_JOB_CYCLES = 10**7
 
@@ -66,10 +67,11 @@ def _output_cycles(problem: ProductProblem, nest: Nest, tile: Tile, in_order: bo
     vector = nest.taps * (max(dot, 0.52) if shares_loads else max(dot, 0.9)) + 1.5
     if shares_loads:
         vector += nest.taps / width.kernel * width.stride * height.stride * 0.8
+        vector *= round_up(height.outputs, _ROWS) / height.outputs if height.kernel > 1 < height.outputs else 1
     if problem.out.dtype != problem.sum_type or epilogue.residual is not None:
         vector += 3
     vector += 12 * (epilogue.activation in SMOOTH_ACTIVATIONS)
-    row = divide_up(width.outputs, tile.lanes) * vector + 8
+    row = divide_up(width.outputs, tile.lanes) * vector + 5
     return row / width.outputs + 1.5 * (nest.out.axis[2] != 1)
 
 
