@@ -1,12 +1,14 @@
 """native.depthwise: how csrc/depthwise.c cuts a problem, and what that costs."""
 
+from typing import NamedTuple
+
 from dispatch.bindings.native import lib, machine
 from dispatch.core.dtypes import FLOAT32
 from dispatch.core.implementation import Parameters
-from dispatch.core.problems import ConvProblem
+from dispatch.core.problems import ConvProblem, Shape
 from dispatch.native import work
-from dispatch.native.arithmetic import float_tile, tile_for, type_refusal
-from dispatch.native.nest import nest_of
+from dispatch.native.arithmetic import Tile, float_tile, tile_for, type_refusal
+from dispatch.native.nest import Nest, nest_of
 from dispatch.native.schedule import (
     Native,
     Schedule,
@@ -20,6 +22,76 @@ from dispatch.native.schedule import (
 )
 
 _STRIP = 8
+
+
+class _Cut(NamedTuple):
+    """The fields of `dsp_plan` that cut the work."""
+
+    threads: int
+    block: Shape
+    block_outputs: int
+    in_float: bool
+    in_place: bool
+    shared_panels: bool
+
+
+def _cycles_per_dot(tile: Tile) -> float:
+    return tile.lanes * tile.group / tile.macs_per_cycle
+
+
+def _multiplies_in_float(nest: Nest, tile: Tile) -> bool:
+    """Whether float32 holds every sum of these bytes exactly, and is faster than int16 products."""
+    exact = tile.group > 1 and nest.x.dtype.itemsize == nest.w.dtype.itemsize == 1 and nest.taps * 255**2 < 2**24
+    return exact and _cycles_per_dot(float_tile(FLOAT32)) < _cycles_per_dot(tile)
+
+
+def _kernel_cycles(nest: Nest, tile: Tile) -> float:
+    last = nest.axes[2]
+    adjacent = last.dilation == 1 or (last.stride == 1 and 4 * last.dilation <= last.outputs)
+    slides = last.kernel in (3, 5, 7) and last.stride <= 2 and adjacent
+    dot = _cycles_per_dot(float_tile(FLOAT32) if _multiplies_in_float(nest, tile) else tile)
+    vectors = nest.pixels // last.outputs * round_up(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
+    return vectors * (nest.taps * dot * (1.25 if slides else 1.8) + 2.5)
+
+
+def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -> _Cut:
+    (slices, lines, last), cycles = nest.axes, _kernel_cycles(nest, tile)
+    threads = thread_count(problem, cycles, parameters)
+    ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
+    in_place = ready and nest.outputs >= tile.lanes
+
+    # Many channels at once keep the traffic contiguous. A staged ring should also stay near the first-level cache.
+    most = (4096 if in_place else 640) // tile.lane_bytes
+    outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
+    ring_bytes = slices.kernel * lines.kernel * last.stride * outputs * tile.lane_bytes
+    width = even_block(last.outputs, 256 if in_place else max(machine().l1_bytes // ring_bytes, 4 * _STRIP), _STRIP)
+    pieces = nest.pixels // last.outputs * divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
+    # Each job fills its ring anew, so it should be several kernels high.
+    most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
+    height = even_block(lines.outputs, scaled(min(most, 256), parameters, "lines"))
+    return _Cut(threads, (1, 1, height, width), outputs, _multiplies_in_float(nest, tile), in_place, problem.prepacked)
+
+
+def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
+    (slices, lines, last), (height, width), outputs = nest.axes, cut.block[2:], cut.block_outputs
+    channel_blocks = divide_up(nest.outputs, outputs)
+    jobs = (
+        nest.images
+        * slices.outputs
+        * divide_up(lines.outputs, height)
+        * divide_up(last.outputs, width)
+        * channel_blocks
+    )
+    cycles = _kernel_cycles(nest, tile) + jobs * (150 + height * (100 + 50 * width / _STRIP))
+    cycles += work.finishing(problem, nest, tile, fused=True)
+    if not cut.in_place:
+        staged = slices.kernel * (lines.span(height) if lines.dilation == 1 else height * lines.kernel)
+        pixels = min(last.size, (width - 1) * last.stride + (last.kernel - 1) * last.dilation + 1)
+        repeating = 1.5 * pixels * outputs * (nest.multiplier > 1)
+        cycles += jobs * staged * (work.staging(nest, tile, pixels, divide_up(outputs, nest.multiplier)) + repeating)
+    if not problem.prepacked:
+        cycles += work.packing(nest, tile) * (cut.threads if channel_blocks == 1 else jobs / channel_blocks)
+    return seconds_for(cycles, problem.bytes, jobs, cut.threads)
 
 
 class Depthwise(Native[ConvProblem]):
@@ -36,57 +108,10 @@ class Depthwise(Native[ConvProblem]):
         return None
 
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
-        nest, tile, cpu = nest_of(problem), tile_for(problem), machine()
+        nest, tile = nest_of(problem), tile_for(problem)
         nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
-        slices, lines, last = nest.axes
-        slides = last.kernel in (3, 5, 7) and last.stride <= 2
-        slides &= last.dilation == 1 or (last.stride == 1 and 4 * last.dilation <= last.outputs)
-        dot, floats = tile.lanes * tile.group / tile.macs_per_cycle, float_tile(FLOAT32)
-        exact_in_float = (
-            tile.group > 1 and nest.x.dtype.itemsize == nest.w.dtype.itemsize == 1 and nest.taps * 255**2 < 2**24
-        )
-        if in_float := exact_in_float and floats.lanes / floats.macs_per_cycle < dot:
-            dot = floats.lanes / floats.macs_per_cycle
-        output_lines = nest.images * slices.outputs * lines.outputs
-        strips = output_lines * divide_up(last.outputs, _STRIP)
-        vectors = output_lines * round_up(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
-        cycles = vectors * (nest.taps * dot * (1.25 if slides else 1.8) + 2.5)
-        threads = thread_count(problem, cycles, parameters)
-
-        ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
-        in_place = ready and nest.outputs >= tile.lanes
-        # Many channels at once keep the traffic contiguous. A staged ring should also stay near the first-level cache.
-        window = slices.kernel * lines.kernel * tile.lane_bytes
-        most = (4096 if in_place else 640) // tile.lane_bytes
-        outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
-        most = 256 if in_place else max(cpu.l1_bytes // (window * outputs * last.stride), 4 * _STRIP)
-        width = min(even_block(last.outputs, most, _STRIP), round_up(last.outputs, _STRIP))
-        columns = divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
-        wanted = job_count(cycles, threads)
-        most = max(divide_up(output_lines * columns, wanted), 1 if in_place else 3 * lines.kernel)
-        height = even_block(lines.outputs, scaled(min(most, 256), parameters, "lines"))
-        jobs = nest.images * slices.outputs * divide_up(lines.outputs, height) * columns
-
-        cycles += 50 * strips * divide_up(nest.outputs, outputs) + 100 * output_lines * columns + 150 * jobs
-        if not in_place:
-            staged = slices.kernel * (lines.span(height) if lines.dilation == 1 else height * lines.kernel)
-            pixels = min(last.size, (width - 1) * last.stride + (last.kernel - 1) * last.dilation + 1)
-            repeating = 1.5 * pixels * outputs * (nest.multiplier > 1)
-            cycles += (
-                jobs * staged * (work.staging(nest, tile, pixels, divide_up(outputs, nest.multiplier)) + repeating)
-            )
-        cycles += work.finishing(problem, nest, tile, fused=True)
-        if not problem.prepacked:
-            cycles += work.packing(nest, tile) * (threads if outputs >= nest.outputs else jobs * outputs / nest.outputs)
-        fields = {
-            "threads": threads,
-            "block": (1, 1, height, width),
-            "block_outputs": outputs,
-            "in_float": in_float,
-            "in_place": in_place,
-            "shared_panels": problem.prepacked,
-        }
-        return Schedule(lib.DSP_DEPTHWISE, nest, tile, seconds_for(cycles, problem.bytes, jobs, threads), fields)
+        cut = _cut(problem, nest, tile, parameters)
+        return Schedule(lib.DSP_DEPTHWISE, nest, tile, _seconds(problem, nest, tile, cut), cut._asdict())
 
 
 IMPLEMENTATIONS = (Depthwise(ConvProblem),)
