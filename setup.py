@@ -1,10 +1,13 @@
 """Compiles csrc/ into the `_dispatch_native` extension. Everything else is in pyproject.toml."""
 
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cffi import FFI
 from setuptools import setup
+from setuptools.command.build_ext import build_ext
 
 # Arrays cross into C by id(): the buffer protocol takes ten times as long, and refuses strided and bfloat16
 # arrays. The data pointer's place is fixed by NumPy's ABI, since every extension inlines PyArray_DATA.
@@ -30,6 +33,20 @@ def files(pattern: str) -> list[str]:
     return sorted(map(str, Path("csrc").rglob(pattern)))
 
 
+class ParallelBuild(build_ext):
+    """setuptools compiles the files of one extension in turn, and each instruction set takes many seconds."""
+
+    def build_extensions(self) -> None:
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+                return list(pool.map(lambda source: compile_in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
+        super().build_extensions()
+
+
 builder = FFI()
 builder.cdef(re.sub(r"(?m)^#.*$", "", Path("csrc/dispatch.h").read_text()))
 builder.cdef("".join(f"{prototype};" for prototype in re.findall(r"static ([^{]*) \{", GLUE)))
@@ -39,10 +56,16 @@ builder.set_source(
     sources=files("*.c"),
     depends=files("*.h"),
     include_dirs=["csrc"],
+    # For development: leaves out the instruction sets beyond AVX2 and plain NEON.
+    define_macros=[("DSP_QUICK_BUILD", None)] if os.environ.get("DISPATCH_QUICK_BUILD") == "1" else [],
     extra_compile_args=FLAGS,
     extra_link_args=["-pthread"],
     py_limited_api=True,
 )
 
 if __name__ == "__main__":
-    setup(cffi_modules=["setup.py:builder"], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+    setup(
+        cffi_modules=["setup.py:builder"],
+        cmdclass={"build_ext": ParallelBuild},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )

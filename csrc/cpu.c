@@ -1,38 +1,128 @@
 /* What this processor is, and which kernel tables it and its operating system can run. */
 #include <unistd.h>
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#endif
 
+#include "isa/targets.h"
 #include "kernels.h"
 
-extern const dsp_kernels dsp_portable_kernels, dsp_avx2_kernels;
+#ifdef DSP_QUICK_BUILD
+#define NOT_BUILT "it was left out by DISPATCH_QUICK_BUILD"
+#else
+#define NOT_BUILT "the compiler that built dispatch was too old for it"
+#endif
 
-static void add_isa(dsp_cpu *cpu, const char *name, const dsp_kernels *kernels, bool supported) {
-    const char *absence = supported ? NULL : "the processor or the operating system lacks it";
+/* `absence` is NULL if the machine can run the instruction set. */
+static void add_isa(dsp_cpu *cpu, const char *name, const dsp_kernels *kernels, const char *absence) {
+    if (!absence && !kernels) absence = NOT_BUILT;
     cpu->isas[cpu->isa_count++] = (dsp_isa){name, absence, absence ? NULL : kernels};
 }
+
+#define ADD_ISA(name, absence) \
+    extern const dsp_kernels dsp_##name##_kernels; \
+    add_isa(cpu, #name, BUILDS_##name ? &dsp_##name##_kernels : NULL, absence)
+
+static const char *unless(bool supported) { return supported ? NULL : "the processor or the operating system lacks it"; }
+
+#ifdef __APPLE__
+static int64_t system_value(const char *name) {
+    int64_t value = 0; /* some have 32 bits, which fill the low half */
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 ? value : 0;
+}
+#endif
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-static void detect_architecture(dsp_cpu *cpu) {
-    unsigned a, b, c, d, *vendor = (unsigned *)cpu->vendor;
-    __cpuid(0, a, vendor[0], vendor[2], vendor[1]);
-    for (unsigned leaf = 0, *name = (unsigned *)cpu->name; leaf < 3; leaf++, name += 4)
-        __get_cpuid(0x80000002 + leaf, &name[0], &name[1], &name[2], &name[3]);
-    __cpuid(1, a, b, c, d);
-    add_isa(cpu, "avx2", &dsp_avx2_kernels,
-            __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (c & bit_F16C));
+#define BIT(n) (1u << (n))
+enum { YMM_STATE = 0x6, ZMM_STATE = 0xe6, TILE_STATE = 0x60000 };
+
+typedef struct {
+    unsigned a, b, c, d;
+} cpuid_leaf;
+
+static bool has_all(unsigned value, unsigned bits) { return (value & bits) == bits; }
+
+/* Zeros for a leaf that the processor lacks. */
+static cpuid_leaf cpuid(unsigned leaf, unsigned subleaf) {
+    cpuid_leaf found = {0};
+    __get_cpuid_count(leaf, subleaf, &found.a, &found.b, &found.c, &found.d);
+    return found;
+}
+
+#ifndef read_xcr0
+#define read_xcr0() ({ unsigned low_; __asm__ volatile("xgetbv" : "=a"(low_) : "c"(0) : "edx"); low_; })
+#endif
+
+/* The registers that the operating system saves. */
+static unsigned saved_state(void) {
+    unsigned state = cpuid(1, 0).c & bit_OSXSAVE ? read_xcr0() : 0;
+#ifdef __APPLE__ /* it starts to save these when a thread first uses them */
+    if (system_value("hw.optional.avx512f")) state |= ZMM_STATE;
+#endif
+    return state;
+}
+
+static const char *ask_for_tiles(void) {
+#ifdef __linux__
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    if (syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0) return NULL;
+#endif
+    return "the operating system refused permission to use it";
+}
+
+static void detect_architecture(dsp_cpu *cpu, bool wants_amx) {
+    cpuid_leaf vendor = cpuid(0, 0), more = cpuid(7, 0);
+    memcpy(cpu->vendor, ((unsigned[]){vendor.b, vendor.d, vendor.c}), 12);
+    for (int i = 0; i < 3; i++) memcpy(cpu->name + 16 * i, (cpuid_leaf[]){cpuid(0x80000002 + i, 0)}, 16);
+
+    unsigned state = saved_state();
+    bool avx2 = has_all(state, YMM_STATE) && has_all(cpuid(1, 0).c, bit_AVX | bit_FMA | bit_F16C) && more.b & bit_AVX2;
+    bool avx512 = avx2 && has_all(state, ZMM_STATE) && has_all(more.b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    /* By number, because older compilers have no names for them. */
+    bool avx_vnni = avx2 && more.a >= 1 && cpuid(7, 1).a & BIT(4), avx512_vnni = avx512 && more.c & BIT(11);
+    bool amx = avx512_vnni && has_all(state, TILE_STATE) && has_all(more.d, BIT(24) | BIT(25));
+    ADD_ISA(avx2, unless(avx2));
+    ADD_ISA(avx_vnni, unless(avx_vnni));
+    ADD_ISA(avx512, unless(avx512));
+    ADD_ISA(avx512_vnni, unless(avx512_vnni));
+    ADD_ISA(amx, !amx || !BUILDS_amx ? unless(amx) : wants_amx ? ask_for_tiles() : "DISPATCH_MAX_ISA is lower");
+}
+#elif BUILDS_neon
+static void detect_architecture(dsp_cpu *cpu, bool wants_amx) {
+#if defined(__APPLE__)
+    bool dotprod = system_value("hw.optional.arm.FEAT_DotProd"), i8mm = system_value("hw.optional.arm.FEAT_I8MM");
+    size_t size = sizeof cpu->name - 1;
+    sysctlbyname("machdep.cpu.brand_string", cpu->name, &size, NULL, 0);
+#elif defined(__linux__) /* HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack */
+    bool dotprod = getauxval(AT_HWCAP) & 1 << 20, i8mm = getauxval(AT_HWCAP2) & 1 << 13;
+#else
+    bool dotprod = false, i8mm = false;
+#endif
+    ADD_ISA(neon, NULL);
+    ADD_ISA(neon_dotprod, unless(dotprod));
+    ADD_ISA(neon_i8mm, unless(i8mm));
 }
 #else
-static void detect_architecture(dsp_cpu *cpu) {}
+static void detect_architecture(dsp_cpu *cpu, bool wants_amx) {}
 #endif
 
 void dsp_detect_cpu(dsp_cpu *cpu, bool wants_amx) {
     *cpu = (dsp_cpu){0};
-#ifdef _SC_LEVEL1_DCACHE_SIZE
+#if defined(__APPLE__)
+    cpu->l1_bytes = system_value("hw.l1dcachesize");
+    cpu->l2_bytes = lesser(system_value("hw.l2cachesize"), 2 << 20); /* Apple's cores share theirs */
+    cpu->l3_bytes = greater(system_value("hw.l3cachesize"), system_value("hw.l2cachesize"));
+#elif defined(_SC_LEVEL1_DCACHE_SIZE)
     cpu->l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
     cpu->l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
     cpu->l3_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-    add_isa(cpu, "portable", &dsp_portable_kernels, true);
-    detect_architecture(cpu);
+    ADD_ISA(portable, unless(true));
+    detect_architecture(cpu, wants_amx);
 }

@@ -1,21 +1,14 @@
 /* AVX2 with FMA and F16C. */
-#if defined(__x86_64__)
+#include "targets.h"
+#if BUILDS_avx2
 #include <immintrin.h>
 
 #include "../kernels.h"
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma,f16c")
-#endif
-
-#define ISA avx2
+BEGIN_TARGET("avx2,fma,f16c")
 #include "avx2.h"
 
+#define ISA avx2
 #include "../kernels/all.h"
-
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+END_TARGET
 #endif

@@ -29,12 +29,15 @@
 #include "products.h"
 #undef SUM
 
-const dsp_kernels EXPORTED(kernels) = {
-    .products[DSP_MATH_F32] = &EXPORTED(products_f32),
-    .products[DSP_MATH_F64] = &EXPORTED(products_f64),
-    .products[DSP_MATH_I16] = &EXPORTED(products_i16),
-    .products[DSP_MATH_I32] = &EXPORTED(products_i32),
-    .products[DSP_MATH_I64] = &EXPORTED(products_i64),
-    .convert = convert,
-    .move = move,
-};
+/* An extension's table points at these too. */
+void EXPORTED(convert)(char *to, dsp_type type, int64_t stride, const dsp_matrix *from, int64_t rows, int64_t columns,
+                       int32_t offset) {
+    convert(to, type, stride, from, rows, columns, offset);
+}
+
+void EXPORTED(move)(char *to, int64_t row_stride, int64_t column_stride, const dsp_matrix *from, int64_t rows,
+                    int64_t columns) {
+    move(to, row_stride, column_stride, from, rows, columns);
+}
+
+#include "table.h"

@@ -6,6 +6,10 @@
 #define OF_SUM(name) JOIN(name, SUM)
 #define OF_MATH(name) JOIN(name, MATH)
 #define EXPORTED(name) JOIN(JOIN(dsp, ISA), name)
+#ifndef BASE /* the instruction set whose kernels fill the rest of an extension's table */
+#define BASE ISA
+#endif
+#define INHERITED(name) JOIN(JOIN(dsp, BASE), name)
 
 #define VECTOR OF_SUM(VECTOR)
 #define VECTOR_f32 vf32

@@ -1,6 +1,13 @@
 /* Instantiates the kernels that depend on MATH, and their table. The instruction set gives TILE_ROWS, TILE_VECTORS
  * and DOTS_PER_CYCLE_<math>; for i8 also TYPE_i8, the sign that its broadcast side has. */
 
+#ifndef DEPTH_MULTIPLE
+#define DEPTH_MULTIPLE 1
+#endif
+#ifndef PLACE
+#define PLACE OF_MATH(place)
+#endif
+
 #undef HAS_CONVOLUTIONS
 #define HAS_CONVOLUTIONS (SUM_IS_FLOAT || GROUP == 2)
 
@@ -13,9 +20,10 @@
 #endif
 
 const dsp_product_kernels EXPORTED(OF_MATH(products)) = {
-    .shape = {TILE_ROWS, TILE_VECTORS, LANES, GROUP, 1, OF_MATH(TYPE), SUM_TYPE, OF_MATH(DOTS_PER_CYCLE) * LANES * GROUP},
-    .sums = &EXPORTED(OF_SUM(sums)),
-    .place = OF_MATH(place),
+    .shape = {TILE_ROWS, TILE_VECTORS, LANES, GROUP, DEPTH_MULTIPLE, OF_MATH(TYPE), SUM_TYPE,
+              OF_MATH(DOTS_PER_CYCLE) * LANES * GROUP},
+    .sums = &INHERITED(OF_SUM(sums)),
+    .place = PLACE,
     .multiply = OF_MATH(multiply),
 #if GROUP < 4
     .stream_rows = OF_MATH(stream_rows),

@@ -17,6 +17,9 @@ INLINE SCALAR OF_SUM(add_lanes)(VECTOR v) {
 #include "planar.h"
 #include "stack.h"
 
+#ifdef INHERITS_SUMS
+extern const dsp_sum_kernels INHERITED(OF_SUM(sums));
+#else
 const dsp_sum_kernels EXPORTED(OF_SUM(sums)) = {
     .finish = OF_SUM(finish),
     .stack = OF_SUM(stack),
@@ -27,3 +30,4 @@ const dsp_sum_kernels EXPORTED(OF_SUM(sums)) = {
     .softmax = OF_SUM(softmax),
 #endif
 };
+#endif

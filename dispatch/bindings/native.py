@@ -1,9 +1,11 @@
 """Our C extension, and what it knows of this processor."""
 
+import contextlib
 import functools
 import os
 import platform
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from _dispatch_native import ffi, lib
@@ -32,15 +34,28 @@ def _text(characters: Any) -> str:
     return str(ffi.string(characters).decode()).strip()
 
 
+def _cap() -> str:
+    return os.environ.get("DISPATCH_MAX_ISA", "").strip().lower()
+
+
 @functools.cache
 def _cpu() -> Any:
     cpu = ffi.new("dsp_cpu *")
-    lib.dsp_detect_cpu(cpu, False)
+    lib.dsp_detect_cpu(cpu, _cap() in ("", "amx"))
     return cpu
 
 
 def _isas() -> dict[str, Any]:
     return {_text(isa.name): isa for isa in _cpu().isas[0 : _cpu().isa_count]}
+
+
+def _listed_cache_bytes(level: int) -> int:
+    """Linux lists the caches of Arm processors, for which the C library has no answer."""
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with contextlib.suppress(OSError, ValueError):
+            if int((cache / "level").read_text()) == level and "Instruction" not in (cache / "type").read_text():
+                return int((cache / "size").read_text().strip().removesuffix("K")) << 10
+    return 0
 
 
 def supported_isas() -> list[str]:
@@ -52,7 +67,7 @@ def supported_isas() -> list[str]:
 def machine() -> Machine:
     cpu, isas = _cpu(), _isas()
     names = list(isas)
-    cap = os.environ.get("DISPATCH_MAX_ISA", "").strip().lower() or names[-1]
+    cap = _cap() or names[-1]
     if cap not in isas:
         raise ValueError(f"DISPATCH_MAX_ISA must be one of {', '.join(names)}, not {cap!r}")
     picked = [name for name in supported_isas() if names.index(name) <= names.index(cap)][-1]
@@ -61,8 +76,8 @@ def machine() -> Machine:
         for name in names[names.index(picked) + 1 :]
     }
     # Where the system does not tell, assume small caches: blocks that are too small cost less than the reverse.
-    caches = zip((cpu.l1_bytes, cpu.l2_bytes, cpu.l3_bytes), (32 << 10, 512 << 10, 4 << 20), strict=True)
-    l1, l2, l3 = (size if size > 0 else usual for size, usual in caches)
+    caches = ((1, cpu.l1_bytes, 32 << 10), (2, cpu.l2_bytes, 512 << 10), (3, cpu.l3_bytes, 4 << 20))
+    l1, l2, l3 = (size if size > 0 else _listed_cache_bytes(level) or usual for level, size, usual in caches)
     return Machine(
         _text(cpu.name) or platform.machine(), _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels
     )
