@@ -1,0 +1,76 @@
+"""Builds the extension with setup.py for one compiler and architecture, and links its objects into guests."""
+
+import os
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+BUILD = ROOT / "build" / "isa"
+COMPILERS = {
+    "x86_64-gcc": "gcc",
+    "x86_64-clang": "clang",
+    "aarch64-gcc": "aarch64-linux-gnu-gcc",
+    "aarch64-clang": "clang --target=aarch64-linux-gnu",
+}
+_NEEDS_A_SYSTEM = ("threads.o", "blas_loop.o")
+
+
+def run(*command, **options):
+    subprocess.run([str(word) for word in command], check=True, **{"cwd": ROOT, **options})
+
+
+def compiler(toolchain):
+    return ["ccache"] * bool(shutil.which("ccache")) + shlex.split(COMPILERS[toolchain])
+
+
+def objects(toolchain):
+    return sorted((BUILD / toolchain / "csrc").rglob("*.o"))
+
+
+def compile_file(toolchain, source, target, *flags):
+    run(*compiler(toolchain), *_FLAGS, "-Icsrc", *flags, "-c", source, "-o", target)
+    return target
+
+
+def build_extension(toolchain):
+    folder, command = BUILD / toolchain, shlex.join(compiler(toolchain))
+    shutil.rmtree(folder, ignore_errors=True)
+    # Debian's Python.h picks its configuration by architecture.
+    settings = {"CC": command, "LDSHARED": f"{command} -shared", "CPPFLAGS": f"-idirafter {BUILD}/arm/usr/include"}
+    arguments = ["build_ext", "--build-temp", folder.relative_to(ROOT), "--build-lib", folder / "lib"]
+    run(sys.executable, "setup.py", "-q", *arguments, env=os.environ | settings | {"DISPATCH_QUICK_BUILD": ""})
+
+
+def link_guests(toolchain, folder, replaced=(), sources=Path("csrc")):
+    """`replaced` are objects that stand in for those of the same name."""
+
+    def link(name, system, *flags, replaced=replaced):
+        parts = {each.name: each for each in (*objects(toolchain), *replaced) if each.name not in _NEEDS_A_SYSTEM}
+        run(*compiler(toolchain), "-static", "-no-pie", *flags, guest, system, *parts.values(), "-o", folder / name)
+
+    folder.mkdir(exist_ok=True)
+    guest = compile_file(toolchain, HERE / "guest.c", folder / "guest.o")
+    link("linux", compile_file(toolchain, HERE / "on_linux.c", folder / "on_linux.o"))
+    if toolchain.startswith("aarch64"):
+        return
+    run("gcc", "-c", HERE / "rom.S", "-o", folder / "rom.o")
+    run("objcopy", "-O", "binary", "-j", ".text", folder / "rom.o", folder / "rom.bin")
+    bare = compile_file("x86_64-gcc", HERE / "on_bochs.c", folder / "on_bochs.o", "-ffreestanding", "-fno-pie")
+    flags = ("-nostdlib", "-Wl,--build-id=none,--no-warn-rwx-segments", "-T", HERE / "on_bochs.ld")
+    link("bochs", bare, *flags)
+    newer = [
+        compile_file(toolchain, source, folder / f"{source.stem}.o", "-include", HERE / "newer_cpu.h")
+        for source in (sources / "cpu.c", sources / "isa/avx_vnni.c")
+    ]
+    link("bochs_newer", bare, *flags, replaced=(*replaced, *newer))
+    for name in ("bochs", "bochs_newer"):
+        run("objcopy", "-O", "binary", folder / name, folder / f"{name}.bin")
+
+
+os.chdir(ROOT)
+_FLAGS = runpy.run_path("setup.py")["FLAGS"]

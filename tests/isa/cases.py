@@ -1,0 +1,131 @@
+"""The cases for one kernel table: every tail of its tiles, then the smaller of the contract's random problems."""
+
+import itertools
+import math
+
+import numpy as np
+import scipy.ndimage
+import scipy.signal
+
+import dispatch
+from contract import GENERATORS, oracle
+from contract.arithmetic import Arithmetic
+from contract.arrays import Stored, one_in, random_values, stored
+from contract.checking import Case
+from dispatch.bindings.native import lib
+
+# x, w, `dtype=`, the sum's type and the result's
+_BYTES = [(x, w, None, "i4", "i4") for x in ("u1", "i1") for w in ("i1", "u1")]
+TYPES = {
+    lib.DSP_MATH_F32: [("f4", "f4", None, "f4", "f4")] * 3 + [("f2", "f2", None, "f4", "f2")],
+    lib.DSP_MATH_F64: [("f8", "f8", None, "f8", "f8")],
+    lib.DSP_MATH_I8: _BYTES,
+    lib.DSP_MATH_I8_TILES: _BYTES,
+    lib.DSP_MATH_I16: _BYTES + [("i2", "i2", "i4", "i4", "i4")] * 3,
+    lib.DSP_MATH_I32: [("i4", "i4", "i4", "i4", "i4")],
+    lib.DSP_MATH_I64: [("i8", "i8", None, "i8", "i8")],
+}
+
+
+def _arithmetic(rng, choices):
+    types = rng.choice(choices)
+    data = "normal" if types[0][0] == "f" else rng.choice(["normal", "extremes", "one extreme"])
+    return Arithmetic(rng, *types, data)
+
+
+def _dense_in(order, values):
+    return Stored(values, order, (1,) * len(order), (0,) * len(order))
+
+
+def _dense(rng, types, rows, depth, columns, order=None):
+    arithmetic = _arithmetic(rng, types)
+    x, w = arithmetic.operands((rows, depth), (columns, depth), depth)
+    x, w = stored(rng, x), _dense_in(order, w) if order else stored(rng, w, [(1, 0)])
+
+    def store_residual(values):
+        return (residual := stored(rng, values)), residual.values
+
+    sums = oracle.matmul(*arithmetic.centred(x.values, w.values.T, w_axis=-1))
+    return Case("dense", [x, w], *arithmetic.finish(sums, store_residual), arithmetic.data, one_in(rng, 2))
+
+
+def _convolution(rng, types, groups, inputs, outputs, size, stride):
+    """3×3 with padding, in either memory order."""
+    arithmetic, last = _arithmetic(rng, types), [(0, 2, 3, 1)]
+    x, w = arithmetic.operands((1, groups * inputs, *size), (groups * outputs, inputs, 3, 3), 9 * inputs)
+    x, w = stored(rng, x, last), stored(rng, w)
+
+    def store_residual(values):
+        return (residual := stored(rng, np.moveaxis(values, -1, 1), last)), np.moveaxis(residual.values, 1, -1)
+
+    sums = oracle.convolve(*arithmetic.centred(x.values, w.values, 0), (stride,) * 2, [(1, 1)] * 2, (1, 1), groups)
+    options, dtype, expected, tolerance = arithmetic.finish(sums, store_residual)
+    options |= {"stride": stride, "padding": 1, "groups": groups}
+    expected = np.moveaxis(expected, -1, 1)
+    return Case("conv2d", [x, w], options, dtype, expected, tolerance, arithmetic.data, one_in(rng, 2))
+
+
+def tails(rng, math_, shape):
+    """Every width of a tile and of a vector, every height, and every remainder of the depth."""
+    types = TYPES[math_]
+    width, step = shape.vectors * shape.lanes, shape.group * max(shape.depth_multiple, 4)
+    depths, heights = itertools.cycle(range(step + 1, 0, -1)), itertools.cycle(range(1, 2 * shape.rows + 2))
+    for columns in range(1, width + 2):
+        yield _dense(rng, types, next(heights), next(depths) + step * rng.randint(0, 1), columns)
+    for rows, vectors in itertools.product(range(1, shape.rows + 1), range(1, shape.vectors + 1)):
+        yield _dense(rng, types, rows, rng.choice([next(depths), 2 * step]), vectors * shape.lanes)
+    for columns in (3, width + 1):  # several chunks of depth, read in place and staged
+        yield _dense(rng, types, 5, 1024 * shape.group + (step if columns == 3 else 7), columns)
+    for each, rows, order in itertools.product(dict.fromkeys(types[:1] + types[-1:]), range(1, 5), ((0, 1), (1, 0))):
+        yield _dense(rng, [each], rows, rng.randint(1, 5 * shape.lanes * shape.group), width + rows, order)  # few rows
+    if math_ in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
+        yield _convolution(rng, types, 3, 1, 1, (5, width + 3), 1)
+        return
+    for length in range(1, shape.lanes + 2):
+        inputs = rng.choice([length, rng.randint(1, 40)])
+        yield _convolution(rng, types, 1, inputs, rng.randint(1, width), (4, length + 1), rng.choice([1, 1, 2]))
+        if shape.group < 4:
+            chosen = types[-1:] if length % 2 else types  # depthwise bytes may multiply in float32
+            yield _convolution(rng, chosen, length + 1, 1, 1, (3, rng.randint(1, 20)), rng.choice([1, 2]))
+
+
+def pool_tails(rng, lanes):
+    """Vectors along the channels or along a line, at every width."""
+    for width, dtype, by_channel in itertools.product(range(2, lanes + 2), ("f4", "f8", "u1"), (False, True)):
+        shape, average = (1, width, 3, 3) if by_channel else (1, 2, 3, width + 1), one_in(rng, 2)
+        x = _dense_in((0, 2, 3, 1) if by_channel else (0, 1, 2, 3), random_values(rng, shape, dtype))
+        windows = [oracle.pool_windows(size, 2, 1, 1, (0, 0), False) for size in shape[2:]]
+        expected, tolerance = oracle.pool(x.values, windows, average, True), {"f4": 1e-6, "f8": 1e-14, "u1": 0}[dtype]
+        op = "avg_pool2d" if average else "max_pool2d"
+        yield Case(op, [x], {"kernel_size": 2, "stride": 1}, np.dtype(dtype), expected, tolerance * average)
+
+
+def random_problems(rng, families, count, most_work):
+    for family in families:
+        cases = (GENERATORS[family](rng) for _ in itertools.count())
+        yield from itertools.islice((case for case in cases if _work(case) <= most_work), count)
+
+
+def _work(case):
+    """About the number of multiply-adds, with a share for every element that is moved."""
+    sizes = [case.expected.size, *(operand.values.size for operand in case.operands)]
+    return math.sqrt(math.prod(sizes)) + 20 * sum(sizes)
+
+
+def check_filters(rng, lanes):
+    """The single-channel kernels at every tail width, against SciPy. Whole numbers make every order of sums exact."""
+    source = np.random.default_rng(rng.randint(0, 255))
+    for width in [*range(1, lanes + 1), *range(lanes + 1, 13 * lanes, lanes + 1)]:
+        image, kernel = source.integers(0, 100, (rng.randint(1, 9), width)), source.integers(-9, 10, (3, 4))
+        line, taps = source.integers(0, 100, 9 * width + 80), source.integers(-9, 10, rng.randint(1, 70))
+        dtype, pixels = rng.choice(["f4", "f8", "i4", "i8"]), rng.choice(["f4", "f8", "u1", "i2"])
+        for module, name, *arguments in (
+            ("signal", "convolve2d", image.astype(dtype), kernel.astype(dtype), "same"),
+            ("signal", "correlate", line.astype(dtype), taps.astype(dtype), "valid"),
+            ("ndimage", "correlate", image.astype(pixels), abs(kernel) / 128),
+            ("ndimage", "correlate1d", image.astype(pixels), np.array([1, 2, 4, 2, 1]) / 16),
+        ):
+            result = getattr(getattr(dispatch, module), name)(*arguments, impl="native.planar")
+            options = {"method": "direct"} if (module, name) == ("signal", "correlate") else {}
+            expected = getattr(getattr(scipy, module), name)(*arguments, **options)
+            np.testing.assert_array_equal(result, expected, f"{module}.{name}, {width} wide", strict=True)

@@ -1,0 +1,30 @@
+"""One wrong edit per instruction set's file. The check of that table must notice each."""
+
+import shutil
+
+from build import BUILD, ROOT, compile_file, link_guests
+
+# The table, its file, and the edit
+FAULTS = [
+    ("avx512", "avx512.h", "maskz_loadu_epi8(FIRST_BYTES(bytes)", "maskz_loadu_epi8(FIRST_BYTES(bytes) * 2 + 1"),
+    ("avx512_vnni", "avx512_vnni.c", '"vpdpbusd", "v", a, b', '"vpdpbusd", "v", b, a'),
+    ("avx_vnni", "avx_vnni.c", '"vpdpwssd"', '"vpdpwssds"'),  # saturates
+    ("amx", "amx.c", " && highest - found.first >= (SLOTS - 1) * spacing", ""),  # reads rows beyond the last
+    ("neon", "neon.h", "vcvtnq_s32_f32", "vcvtaq_s32_f32"),  # rounds ties away from zero
+    ("neon_dotprod", "neon_dotprod.c", '"sdot ', '"udot '),
+    ("neon_i8mm", "neon_i8mm.c", "lesser(r, rows - 1)", "(r + 1 < rows ? r : 0)"),  # mistakes the last row
+    ("avx2", "avx2.h", "if (bytes & 4) memcpy(to, &rest, 4);", "if (bytes & 4) memcpy(to, &rest, 8);"),
+    ("portable", "../kernels/vectors.h", "(a >> 16) * (b >> 16)", "(a >> 16) * (vi32)((vu32)b >> 16)"),
+]
+
+
+def plant(toolchain, isa, name, right, wrong):
+    """Returns the folder of guests that have the fault."""
+    folder = BUILD / toolchain / f"fault-{isa}"
+    sources = shutil.copytree(ROOT / "csrc", folder / "sources", dirs_exist_ok=True)
+    text = (sources / "isa" / name).read_text()
+    assert text.count(right) == 1, f"{name} no longer has {right!r}"
+    (sources / "isa" / name).write_text(text.replace(right, wrong))
+    faulty = compile_file(toolchain, sources / "isa" / f"{isa}.c", folder / f"{isa}.o", "-O1")
+    link_guests(toolchain, folder, [faulty], sources)
+    return folder
