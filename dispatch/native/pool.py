@@ -57,7 +57,8 @@ class Pool(Native[PoolProblem]):
         out = result_layout(problem.out, tuple(axis.outputs for axis in axes), 1)
         groups, outputs = (1, channels) if _by_channel(problem) else (channels, 1)
         nest = Nest(images, (groups,), 1, outputs, axes, layout, layout, out)
-        lines, block_outputs = axes[0].kernel * axes[1].kernel, even_block(outputs, 256, 4 * tile.lanes)
+        most = divide_up(outputs * nest.pixels, problem.threads)  # a global pool has only its channels to share out
+        lines, block_outputs = axes[0].kernel * axes[1].kernel, even_block(outputs, min(256, most), 2 * tile.lanes)
         if outputs > 1:
             pixels = min(last.outputs, 4096 // block_outputs)
             piece = pixels * (30 + lines * last.kernel * divide_up(min(outputs, block_outputs), tile.lanes))

@@ -47,6 +47,8 @@ def scaled(size: float, parameters: Parameters, name: str) -> int:
 
 def thread_count(problem: Problem, cycles: float, parameters: Parameters) -> int:
     serial = max(cycles / costs.CLOCK, costs.stream_seconds(problem.bytes))
+    if isinstance(problem, ProductProblem) and problem.prepacked:  # in a network they come from main memory
+        serial = max(serial, costs.stream_seconds(problem.w.bytes, footprint=math.inf))
     return min(problem.threads, max(1, parameters.get("threads", costs.useful_threads(serial, problem.threads))))
 
 
