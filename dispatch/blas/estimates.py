@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from dispatch.bindings.native import lib, machine
 from dispatch.blas import batches, im2col
 from dispatch.core import costs
 from dispatch.core.dtypes import FLOAT32, is_integer
@@ -14,7 +15,7 @@ _LEAST_BYTES_PER_CYCLE = 32  # a BLAS has vector kernels even where ours are por
 
 
 class Speed(NamedTuple):
-    share: float  # of the processor's float peak, on large matrices
+    share: float  # of the processor's peak, on large matrices
     threads: int
     splits_batches: bool  # over its threads
 
@@ -23,6 +24,9 @@ def _gemm_seconds(problem: ProductProblem, speed: Speed, m: int, n: int, k: int)
     dtype = FLOAT32 if is_integer(problem.sum_type) else problem.sum_type
     parts = 2 if dtype.kind == "c" else 1
     peak = max(costs.peak_macs(dtype), _LEAST_BYTES_PER_CYCLE * parts / dtype.itemsize * costs.CLOCK)
+    if is_integer(problem.sum_type):  # bytes, on the same dot-product instructions as our own kernels
+        shapes = (lib.dsp_shape(machine().kernels, kind) for kind in (lib.DSP_MATH_I8, lib.DSP_MATH_I8_TILES))
+        peak = max([peak, *(shape.macs_per_cycle * costs.CLOCK for shape in shapes if shape)])
     count = problem.macs / (m * n * k)
     shared = problem.macs if speed.splits_batches else m * n * k
     threads = speed.threads if shared * parts**2 >= _THREADED_MACS else 1
