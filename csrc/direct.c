@@ -128,7 +128,8 @@ static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *jo
                          : (dsp_store){.out = partial, .out_stride = state->partial_stride};
     if (chunk) product.store.partial = partial, product.store.partial_stride = state->partial_stride;
     if (multiplies_bytes(plan)) dsp_correct_offsets(call, scratch, &product, partial, region.channel, inputs, !new_input);
-    if (last && !call->epilogue.plain) multiply_then_finish(call, scratch + state->sums_at, product);
+    bool finishes_itself = call->epilogue.plain || plan->math == DSP_MATH_I8_TILES;
+    if (last && !finishes_itself) multiply_then_finish(call, scratch + state->sums_at, product);
     else call->kernels->multiply(&product);
     if (last) dsp_close_store(call, &region, &product.store);
 }

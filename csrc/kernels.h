@@ -58,7 +58,7 @@ typedef struct {
     const char *panels; /* aligned to a vector */
     int64_t column_bytes; /* a panel begins at its first column times this */
     const char *upcoming; /* as many bytes as the panels take are prefetched from here */
-    dsp_store store;      /* plain, or bare sums */
+    dsp_store store;      /* plain, or bare sums; DSP_MATH_I8_TILES takes any epilogue */
 } dsp_product;
 
 /* A matrix anywhere in memory. */

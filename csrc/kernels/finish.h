@@ -58,7 +58,7 @@ INLINE void OF_SUM(finish_column)(const dsp_store *store, char *out, const char 
                                   int64_t rows, int64_t column, int64_t count) {
     const dsp_epilogue *e = store->epilogue;
     const int64_t out_stride = store->out_stride, residual_stride = store->residual_stride;
-    const VECTOR low = SPLAT(VECTOR, e->low.SUM), high = SPLAT(VECTOR, e->high.SUM);
+    __attribute__((unused)) const VECTOR low = SPLAT(VECTOR, e->low.SUM), high = SPLAT(VECTOR, e->high.SUM);
     const VECTOR bias = e->bias ? OF_SUM(per_channel)(store, e->bias, column, count) : -(VECTOR){0};
     for (int64_t row = 0; row < rows; row++, sums += stride, out += out_stride) {
         VECTOR v = LOAD(VECTOR, sums) + bias;
