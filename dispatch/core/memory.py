@@ -6,6 +6,7 @@ so that a network would fault in each layer's output again on every pass.
 
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,49 +17,63 @@ from dispatch.bindings.native import address, ffi
 from dispatch.core.dtypes import DType
 
 _LINE = 64
-_SMALLEST = 128 << 10  # below this, malloc recycles well and a microsecond matters more
-MAX_IDLE_BYTES = 128 << 20
-_MAX_IDLE_BLOCKS = 24
+_SMALLEST = 512 << 10  # below this, malloc recycles well and a microsecond matters more
+MAX_KEPT_BYTES = 128 << 20
+_MAX_KEPT_BLOCKS = 32
 
-# Blocks that no array uses, oldest first. Each step is one atomic operation: a finalizer may run inside any other,
-# on any thread, so a lock could deadlock.
-_idle: dict[int, NDArray[np.uint8]] = {}
-
-
-def _recycle(block: NDArray[np.uint8], _pointer: Any) -> None:
-    _idle[id(block)] = block
-    blocks = _idle.copy()
-    excess = sum(map(len, blocks.values())) - MAX_IDLE_BYTES
-    for key, oldest in blocks.items():
-        if excess <= 0 and len(_idle) <= _MAX_IDLE_BLOCKS:
-            break
-        _idle.pop(key, None)
-        excess -= len(oldest)
+# The blocks lent last, oldest first: each one's size, its memory, and the buffer that its arrays keep alive.
+# No finalizer takes a block back, since Python discards a Ctrl-C that lands in one. Each step is one atomic
+# operation, since a fork could leave a lock held.
+_kept: dict[int, tuple[int, Any, Callable[[], object]]] = {}
 
 
-def _block(size: int) -> NDArray[np.uint8]:
-    """The idle block that was used last, since it is the likeliest to be in cache, of those that nearly fit."""
-    for key, block in reversed(_idle.copy().items()):
-        if size <= len(block) <= 2 * size and _idle.pop(key, None) is block:
-            return block
+def empty(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """`numpy.empty`, for which the kept blocks make room if memory is short."""
     try:
-        raw = np.empty(size + _LINE, np.uint8)
+        return np.empty(shape, dtype)
     except MemoryError:
-        _idle.clear()
-        raw = np.empty(size + _LINE, np.uint8)
+        _kept.clear()
+    return np.empty(shape, dtype)
+
+
+def _new_block(size: int) -> Any:
+    raw = empty(size + _LINE, np.uint8)
     start = -int(ffi.cast("uintptr_t", address(raw))) % _LINE
-    return raw[start : start + size]
+    return ffi.from_buffer(raw[start : start + size])
+
+
+def _forget_oldest() -> None:
+    """A forgotten block that is still in use is freed with its last array."""
+    blocks = _kept.copy()
+    excess = sum(size for size, _, _ in blocks.values()) - MAX_KEPT_BYTES
+    for key, (size, _, _) in blocks.items():
+        if excess <= 0 and len(_kept) <= _MAX_KEPT_BLOCKS:
+            break
+        _kept.pop(key, None)
+        excess -= size
+
+
+def _lend(block: Any, size: int) -> Any:
+    buffer = ffi.buffer(block)
+    loan = (size, block, weakref.ref(buffer))
+    _kept[id(loan)] = loan
+    return buffer
 
 
 def _recycled_array(shape: tuple[int, ...], dtype: DType, size: int) -> NDArray[Any]:
-    block = _block(size)
-    pointer = ffi.gc(address(block), functools.partial(_recycle, block))
-    return np.ndarray(shape, dtype, ffi.buffer(pointer, size))
+    """In the idle block that was lent last, since it is the likeliest to be in cache, of those that nearly fit."""
+    # The copy keeps its loans alive, so none of their ids can come to mean a newer one.
+    for key, (room, block, borrower) in reversed(_kept.copy().items()):
+        if size <= room <= 2 * size and borrower() is None and _kept.pop(key, None) is not None:
+            return np.ndarray(shape, dtype, _lend(block, room))
+    buffer = _lend(_new_block(size), size)
+    _forget_oldest()
+    return np.ndarray(shape, dtype, buffer)
 
 
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], NDArray[Any]]:
     """A function that returns a new C-contiguous array, uninitialised."""
     size = math.prod(shape) * dtype.itemsize
-    if _SMALLEST <= size <= MAX_IDLE_BYTES // 2:
+    if _SMALLEST <= size <= MAX_KEPT_BYTES // 2:
         return functools.partial(_recycled_array, shape, dtype, size)
-    return functools.partial(np.empty, shape, dtype)
+    return functools.partial(np.empty if size < _SMALLEST else empty, shape, dtype)
