@@ -14,8 +14,13 @@
 
 enum {
     MAX_THREADS = 1024,
-    SPIN_NANOSECONDS = 100 * 1000, /* long enough to span the Python between two layers, and no longer */
+#ifdef __SANITIZE_ADDRESS__ /* an overrun must not land in the rest of an earlier call's scratch */
+    SPIN_NANOSECONDS = 0,
+    KEPT_SCRATCH_BYTES = 0,
+#else
+    SPIN_NANOSECONDS = 250 * 1000, /* long enough to span the NumPy between two layers, and no longer */
     KEPT_SCRATCH_BYTES = 16 << 20,
+#endif
     CLOSED = 1 << 30,
 };
 
@@ -40,6 +45,7 @@ static struct {
     int workers, threads;
     dsp_call *call;
     dsp_job *job;
+    uint64_t float_mode;
     _Alignas(2 * DSP_LINE) atomic_int inside; /* workers in the current call, plus CLOSED once none may enter */
     share shares[MAX_THREADS];
     seat seats[MAX_THREADS];
@@ -100,6 +106,27 @@ static void relax(void) {
 #endif
 }
 
+/* How a thread rounds, and whether it flushes denormals. Programs change that for their own threads only, and a
+ * result must not depend on which thread took a job. */
+static uint64_t float_mode(void) {
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = __builtin_ia32_stmxcsr() & ~0x3f; /* less the flags of past exceptions */
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+}
+
+static void set_float_mode(uint64_t mode) {
+    if (mode == float_mode()) return;
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+}
+
 static void work_on_shares(int self, scratch *own) {
     dsp_worker worker = {own->memory, -1, -1};
     for (int i = 0; i < pool.threads; i++) {
@@ -130,7 +157,7 @@ static void *serve(void *argument) {
         if (inside & CLOSED) continue;
         /* A stale invitation may lead into a later call that wants fewer threads. */
         scratch *own = self < pool.threads ? scratch_of_size(pool.call->plan->scratch_bytes) : NULL;
-        if (own) work_on_shares(self, own), trim_scratch(own);
+        if (own) set_float_mode(pool.float_mode), work_on_shares(self, own), trim_scratch(own);
         atomic_fetch_sub(&pool.inside, 1);
     }
     return NULL;
@@ -160,7 +187,8 @@ static void invite(seat *own) {
 
 static void run_on_pool(dsp_call *call, dsp_job *job, scratch *own, int threads, int64_t first, int64_t end) {
     while (pool.workers + 1 < threads && start_worker(pool.workers + 1)) pool.workers++;
-    pool.call = call, pool.job = job, pool.threads = threads = (int)lesser(threads, pool.workers + 1);
+    pool.call = call, pool.job = job, pool.float_mode = float_mode();
+    pool.threads = threads = (int)lesser(threads, pool.workers + 1);
     for (int i = 0; i < threads; i++) {
         atomic_store_explicit(&pool.shares[i].next, first + (end - first) * i / threads, memory_order_relaxed);
         pool.shares[i].end = first + (end - first) * (i + 1) / threads;

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dispatch.bindings.native import address, ffi, lib
+from dispatch.core import memory
 from dispatch.core.devices import Array
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments, Plan
@@ -16,10 +17,11 @@ from dispatch.core.quant import Quant, derived
 from dispatch.native.nest import Nest
 
 _SHORT_CALL = 1e-4
-_LONGEST_CALL = 0.2
-_SLICE_SECONDS = 0.05
+SLICE_SECONDS = 0.05
+_MAX_VALUES_PER_QUANT = 16
+_PACKED_BYTES_PER_SECOND = 5e8  # at worst: gathered from far apart, into pages that are new
 
-Run = Callable[..., int]  # as `run_on_arrays` from its `values` on, without the jobs
+Run = Callable[..., int]  # as `run_on_arrays`
 
 
 class Values(NamedTuple):
@@ -49,7 +51,12 @@ def values_of(arguments: Arguments, channels: int) -> Values:
     quant, clamp = arguments.quant, arguments.clamp
     if quant is None:
         return _clamp_values(clamp)
-    return derived(quant, ("native", clamp, channels), lambda: _quant_values(quant, clamp, channels))
+    known: dict[Hashable, Values] = derived(quant, "native", dict)
+    if (values := known.get((clamp, channels))) is None:
+        if len(known) >= _MAX_VALUES_PER_QUANT:
+            known.clear()
+        values = known[clamp, channels] = _quant_values(quant, clamp, channels)
+    return values
 
 
 def _check(status: int, plan: Any) -> None:
@@ -57,14 +64,17 @@ def _check(status: int, plan: Any) -> None:
         raise MemoryError(f"cannot allocate {plan.scratch_bytes:,} bytes of scratch memory")
 
 
-def _sliced(plan: Any, jobs: int, seconds: float) -> Run:
-    """A run of every job, made of several C calls so that Python can handle signals between them."""
-    step = plan.threads * math.ceil(jobs * _SLICE_SECONDS / seconds / plan.threads)
+def _runner(threads: int, jobs: int, seconds: float) -> Run:
+    """A long run of every job is made of several C calls, so that Python can handle signals between them."""
+    whole: Run = lib.run_on_arrays
+    if seconds < 4 * SLICE_SECONDS:
+        return whole
+    step = threads * math.ceil(jobs * SLICE_SECONDS / seconds / threads)
 
-    def run(_plan: Any, *operands: Any) -> int:
+    def run(*operands: Any) -> int:
         for first in range(0, jobs, step):
-            if status := lib.run_on_arrays(plan, *operands[:-2], first, min(first + step, jobs)):
-                return int(status)
+            if status := whole(*operands[:-2], first, min(first + step, jobs)):
+                return status
         return 0
 
     return run
@@ -77,10 +87,11 @@ def _packer(plan: Any, name: str, nest: Nest) -> Callable[[Arguments, Values], N
     form += repr((nest.groups, nest.inputs, nest.outputs, nest.channel_step))
     proves_bound = plan.algorithm == lib.DSP_WINOGRAD and plan.math == lib.DSP_MATH_I16
     centre, size, none = 128 if nest.x.dtype.kind == "u" else 0, plan.packed_bytes, id(None)
+    run = _runner(plan.threads, plan.pack_jobs, size / _PACKED_BYTES_PER_SECOND / plan.threads)
 
     def pack(w: Any, values: Values) -> NDArray[np.uint8]:
-        packed = np.empty(size, np.uint8)
-        status = lib.run_on_arrays(plan, values.pointer, none, none, id(w), id(packed), none, none, 0, plan.pack_jobs)
+        packed = memory.empty(size, np.uint8)
+        status = run(plan, values.pointer, none, none, id(w), id(packed), none, none, 0, plan.pack_jobs)
         _check(status, plan)
         return np.empty(0, np.uint8) if status else packed
 
@@ -88,7 +99,9 @@ def _packer(plan: Any, name: str, nest: Nest) -> Callable[[Arguments, Values], N
         if nest.swapped or arguments.forms is None:
             packed = pack(arguments.x if nest.swapped else arguments.w, values)
         else:
-            key = (form, values.weights_key, proves_bound and values.pointer.x_zero == centre)
+            key: Hashable = form
+            if proves_bound or values.weights_key:
+                key = (form, values.weights_key, proves_bound and values.pointer.x_zero == centre)
             packed = arguments.forms.get(name, key, lambda: pack(arguments.w, values))
         if not packed.size:
             raise Declined("With these weights and zero points, integer Winograd could overflow.")
@@ -101,7 +114,7 @@ def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Ca
     """`if_not_finite` gives the plan that redoes a call in which Winograd met NaN or Inf."""
     jobs, swapped = plan.jobs, nest.swapped
     channels = nest.group_count * nest.outputs if nest.channel_step else nest.outputs
-    run = lib.run_on_arrays if seconds < _LONGEST_CALL else _sliced(plan, jobs, seconds)
+    run = _runner(plan.threads, jobs, seconds)
     packed_weights = _packer(plan, name, nest) if plan.shared_panels else None
     plain, none = _clamp_values(None), id(None)
     no_values = plain.pointer

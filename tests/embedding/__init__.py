@@ -1,0 +1,1 @@
+"""Life inside other people's programs."""

@@ -1,0 +1,68 @@
+"""`python -m embedding.growth SHAPES CALLS` fails if memory grows with distinct shapes or with repeated calls."""
+
+import gc
+import itertools
+import sys
+
+import numpy as np
+
+import dispatch
+from dispatch.ops import routine
+from embedding.scenarios import status, whole
+
+MOST_GROWTH_KIB = 2048
+MOST_NEW_OBJECTS = 500
+
+
+def distinct_calls():
+    """Prepacked weights and a `Quant` outlive every shape, as in a server."""
+    x, a = whole(1, 4, 130, 130), whole(1, 1 << 20)
+    w, bytes_, quant = dispatch.prepack(whole(8, 4, 3, 3)), x.astype("u1"), dispatch.Quant(x_zero_point=3, scale=0.5)
+    w_bytes = dispatch.prepack(whole(8, 4, 3, 3, dtype="i1"))
+    for lap in itertools.count():
+        for height, width in itertools.product(range(3 + 10 * lap, 13 + 10 * lap), range(3, 103)):
+            yield dispatch.conv2d(x[..., :height, :width], w)
+            yield dispatch.conv2d(bytes_[..., :height, :width], w_bytes, quant=quant, activation=(0, height * width))
+            yield dispatch.max_pool2d(x[..., :height, :width], 2)
+            yield dispatch.dense(a[:, : height * width].reshape(height, width), x[0, 0, :8, :width])
+            yield dispatch.ndimage.correlate(x[0, 0, :height, :width], x[0, 0, :3, :3])
+
+
+def repeated_calls():
+    x, w, bias, tall = whole(1, 2, 4, 4), whole(2, 2, 3, 3), whole(2), whole(400, 1)
+    packed, bytes_, out = dispatch.prepack(w), x.astype("u1"), np.empty((1, 2, 2, 2), "f4")
+    while True:
+        for _ in range(20):
+            yield dispatch.conv2d(x, packed, bias, activation="relu")
+            yield dispatch.conv2d(x, w, out=out)
+            yield dispatch.matmul(x, x)
+            yield dispatch.softmax(x)
+        yield dispatch.dense(tall, tall)  # large enough to be recycled
+        yield dispatch.conv2d(bytes_, dispatch.prepack(bytes_), quant=dispatch.Quant(x_zero_point=1, scale=0.5))
+
+
+def measure():
+    """The cache of routines is emptied whenever it is full, so each measure is taken at that point of its cycle."""
+    routine._routines.clear()
+    gc.collect()
+    return np.array([status("VmRSS"), sys.getallocatedblocks()])
+
+
+def is_flat(what, calls, count):
+    """The first part fills the bounded caches."""
+    measures = []
+    for part in (min(count * 2 // 3, max(count // 5, 3 * routine.MAX_ROUTINES)), count):
+        for _ in itertools.islice(calls, part - (measures[0][0] if measures else 0)):
+            pass
+        measures.append((part, measure()))
+    (warm, before), (_, after) = measures
+    kib, objects = after - before
+    print(f"{count:,} {what}: {kib:+,} KiB resident and {objects:+,} objects after the first {warm:,}")
+    return kib <= MOST_GROWTH_KIB and objects <= MOST_NEW_OBJECTS
+
+
+if __name__ == "__main__":
+    shapes, calls = map(int, sys.argv[1:])
+    sys.exit(
+        not is_flat("distinct shapes", distinct_calls(), shapes) & is_flat("repeated calls", repeated_calls(), calls)
+    )
