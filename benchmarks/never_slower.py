@@ -111,6 +111,7 @@ def main() -> int:
     parser.add_argument("only", nargs="*", help="run the cases that contain any of these")
     parser.add_argument("--all", action="store_true", help="print every case, not only those over the limit")
     given = parser.parse_args()
+    np.seterr(over="ignore")  # long float16 sums
     speedups, over = defaultdict(list), defaultdict[str, int](int)
     for case in filter(is_affordable, cases()):
         if given.only and not any(part in str(case) for part in given.only):

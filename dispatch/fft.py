@@ -27,7 +27,7 @@ _MOST_SPECTRUM_BYTES = 1 << 28
 def _magnitude(values: Array) -> Any:
     """The largest absolute value, or NaN. Two passes that allocate nothing beat one that does."""
     if values.dtype.kind == "c":
-        return _magnitude(values.real) + _magnitude(values.imag)
+        return 2 * _magnitude(values.ravel("K").view(values.real.dtype))
     if values.dtype.kind == "u":
         return np.maximum.reduce(values, None).item()
     return max(-np.minimum.reduce(values, None).item(), np.maximum.reduce(values, None).item())
@@ -88,7 +88,7 @@ class _Sums:
         if edge or any(max(pair) >= taps for pair, taps in zip(padding, w[2:], strict=True)):
             self.outer = ((0, 0), (0, 0), *padding)
             x, padding = tuple(map(sum, zip(x, map(sum, self.outer), strict=True))), ((0, 0),) * len(padding)
-        self.pads = isinstance(problem, ConvProblem) or problem.filter.boundary != "absent"
+        self.pads = isinstance(problem, ConvProblem) or problem.multiplies_padding
         self.shapes = Shapes(x, w, padding)
         self.blocks = choose_blocks(self.shapes, FLOAT64 if is_integer(self.sum_type) else self.sum_type, self.threads)
 

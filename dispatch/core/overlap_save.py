@@ -79,7 +79,7 @@ def _cut(shapes: Shapes, ratio: float, itemsize: int, threads: int) -> Blocks:
     # SciPy vectorises across lines, so a lone one is slower, and so is a block that outgrows the cache.
     lone = len(lengths) == 1 and lines * shapes.x[1] < 4
     spill = 1 + 0.12 * math.log2(max(points * itemsize / _JOB_BYTES, 1))
-    transform = points * (math.log2(points) + 3) * (5e-10 if lone else 1e-10 + 3.5e-11 * itemsize) * spill
+    transform = points * (math.log2(points) + 3) * (5e-10 if lone else 9e-11 + 2.5e-11 * itemsize) * spill
     pairs = shapes.w[0] * shapes.w[1]
     work = in_windows * _BLOCK_SECONDS + count * (
         _BLOCK_SECONDS + lines * (channels * transform + pairs * points * 1e-9)

@@ -192,6 +192,11 @@ class FilterProblem(ProductProblem):
         return self.filter.options
 
     @property
+    def multiplies_padding(self) -> bool:
+        """SciPy hands vectors to NumPy, which never does, unless the kernel is the longer."""
+        return self.filter.boundary != "absent" or self.w.size > self.x.size
+
+    @property
     def depth(self) -> int:
         return self.w.size
 

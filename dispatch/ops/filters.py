@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -36,6 +37,7 @@ class Lowered(NamedTuple):
     filter: Filter
     describe: Describe | None  # None for types that only the original serves
     may_swap: bool
+    least_size: int  # of an `x` that repays our overhead
 
 
 def _result_type(filter: Filter, x: DType, w: DType) -> DType | None:
@@ -101,7 +103,9 @@ def _lower(lowering: Lowering, op: str, rank: int, x: DType, shape: Shape, w: DT
     describe = None if dtype is None else functools.partial(_describe, filter, dtype)
     mode = dict(filter.options)["mode"]
     may_swap = mode == "valid" or "." not in op or (mode == "full" and not op.endswith("2d"))
-    return Lowered(filter, describe, may_swap)
+    # A complex filter is four real ones, and SciPy's 2-D functions have next to no overhead of their own.
+    by_parts = dtype is not None and dtype.kind == "c" and op.endswith("2d")
+    return Lowered(filter, describe, may_swap, by_parts * 5000 // math.prod(shape))
 
 
 def lower(lowering: Lowering, op: str, x: Array, w: Array, options: dict[str, Any]) -> Lowered | None:
@@ -139,6 +143,8 @@ def run_filter(
     lowered = lower(lowering, op, x, w, options if out is None else options | {"output": out.dtype})
     if lowered is None or lowered.describe is None:
         return leave_to_original(op, x, w, options, impl)
+    if x.size < lowered.least_size and impl is None and not is_watched():
+        return original(op)(x, w, **options)
     if lowered.may_swap:
         if w.size > x.size:
             result = run_filter(lowering, op, w, x, options, impl)

@@ -28,7 +28,7 @@ _TRANSPOSED = operator.methodcaller("swapaxes", -1, -2)
 _AS_ROW = operator.itemgetter((..., None, slice(None)))
 _AS_COLUMN = operator.itemgetter((..., None))
 _AS_ONE_BY_ONE = operator.itemgetter((None, None))
-_USUAL = frozenset("efdFDbBhHiIlLqQE")  # E is bfloat16
+_USUAL = frozenset("efdbBhHiIlLqQE")  # E is bfloat16
 
 
 class _LeftToNumpy(Exception):
@@ -117,11 +117,16 @@ def _numpy_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None, option
 
 
 def _is_numpys_own(a: Array, b: Array, out: Any, dtype: Any) -> bool:
-    """Whether we could only add overhead: no kernel has these types, or the result must be cast into `out`."""
-    if dtype is not None:
+    """Whether we could only add overhead to what NumPy does."""
+    if dtype is not None or type(b) is Prepacked:
         return False
-    if a.dtype.char in "OgG" or a.dtype.char == b.dtype.char == "?":
+    left, right = a.dtype.char, b.dtype.char
+    if left in "OgG" or right in "OgG" or left == right == "?":
         return True
+    if a.ndim == b.ndim == 1 and (left == right in "fd" or a.size < 512):
+        return True
+    if left in "FD" or right in "FD":  # we have only a BLAS for these, as NumPy does, but perhaps a better one
+        return bool(min(a.ndim, b.ndim) < 2 or min(*a.shape[-2:], b.shape[-1]) < 256)
     return type(out) is ndarray and a.dtype == b.dtype != out.dtype
 
 
@@ -157,14 +162,16 @@ def matmul(
 
     `b` may come from `prepack`. As in NumPy, int8 sums wrap unless `dtype=numpy.int32`.
     """
-    if not ufunc_options:
+    usual, ours = False, not ufunc_options
+    if type(a) is ndarray and type(b) in (ndarray, Prepacked):
+        left, right = a.dtype.char, b.dtype.char
+        usual = left in _USUAL and right in _USUAL and out is None
+        if not (usual and a.ndim > 1) and impl is None and _is_numpys_own(a, b, out, dtype):
+            ours = ours and is_watched()
+    if ours:
         try:
-            if type(a) is not ndarray or type(b) not in (ndarray, Prepacked):
-                result = _unusual_matmul(a, b, out, dtype, impl)
-            elif (left := a.dtype.char) in _USUAL and (right := b.dtype.char) in _USUAL and out is None:
+            if usual:
                 result = call(describe_matmul, (dtype, left, right), a, b, None, None, None, None, impl)
-            elif impl is None and _is_numpys_own(a, b, out, dtype) and not is_watched():
-                return _numpy_matmul(a, b, out, dtype, impl, ufunc_options)
             else:
                 result = _unusual_matmul(a, b, out, dtype, impl)
         except _LeftToNumpy:

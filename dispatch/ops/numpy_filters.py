@@ -21,8 +21,11 @@ def _lower(op: str, rank: int, kernel: Shape, mode: str) -> Filter:
 
 def _numpy_is_quicker(a: Any, v: Any, mode: Any) -> bool:
     """Whether NumPy, with its one dot product per output, would be done before we had gained anything."""
+    least_work = 40_000
     if type(a) is ndarray is type(v):
         size, taps = a.size, v.size
+        if a.dtype.kind == "c" or v.dtype.kind == "c":
+            least_work *= 4
     elif type(a) in (list, tuple, ndarray) and type(v) in (list, tuple, ndarray):
         size, taps = (each.size if type(each) is ndarray else len(each) for each in (a, v))
     else:
@@ -30,7 +33,7 @@ def _numpy_is_quicker(a: Any, v: Any, mode: Any) -> bool:
     if taps > size:
         size, taps = taps, size
     outputs = size - taps + 1 if mode == "valid" else size
-    return outputs < FEW_OUTPUTS or outputs * (taps + 64 * (taps > 11) + 2) < 40_000
+    return outputs < FEW_OUTPUTS or outputs * (taps + 64 * (taps > 11) + 2) < least_work
 
 
 def convolve(a: Array, v: Array, mode: str = "full", *, impl: str | None = None) -> Array:

@@ -11,6 +11,7 @@ from numpy import ndarray
 from dispatch.core.devices import Array
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.problems import Filter, Shape
+from dispatch.ops.arrays import is_dask
 from dispatch.ops.filters import mode_padding, number, run_filter
 
 _BOUNDARIES = {
@@ -39,14 +40,14 @@ def _lower_2d(op: str, rank: int, kernel: Shape, mode: str, boundary: str, fillv
 
 
 def _by_fft(op: str, in1: Any, in2: Any, options: dict[str, Any], impl: str | None) -> Array:
+    # A lazy result could not fall back, so its tasks choose for themselves.
+    forced = "scipy.fft" if impl is None and not is_dask(in1) else impl
     try:
-        result = run_filter(_lower_nd, op, in1, in2, options, "scipy.fft" if impl in (None, "scipy") else impl)
-    except UnsupportedError:
+        result = run_filter(_lower_nd, op, in1, in2, options, forced)
+    except UnsupportedError:  # values that would overflow a transform, say, or arrays that are not NumPy's
         if impl is not None:
             raise
-        # Values that would overflow a transform, say, or arrays that are not NumPy's. The original warns for itself.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            result = run_filter(_lower_nd, op, in1, in2, options, None)
+        result = run_filter(_lower_nd, op, in1, in2, options, None)
     if type(result) is ndarray and result.dtype.kind in "fc" and not np.isfinite(result).all():
         warnings.warn(
             "Use of fft convolution on input with NAN or inf: the result has them where a direct sum would.",

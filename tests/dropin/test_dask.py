@@ -5,9 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.ndimage
 
 import dispatch
 from dispatch.core import settings
+from manual import ROOT, run_examples
 
 from .calls import OPS, ours, pick, random_call
 
@@ -133,3 +135,17 @@ def test_on_a_cluster_of_two_processes():
         np.testing.assert_allclose(results[0].compute(), dispatch.conv2d(x, w, stride=2), atol=1e-12)
         np.testing.assert_allclose(results[1].compute(), dispatch.ndimage.convolve(x, w[0], mode="wrap"), atol=1e-12)
         assert len(set(client.run(os.getpid).values())) == 2
+
+
+def test_the_example_sharpens_a_volume_on_disk(tmp_path):
+    from filter_volume import make_volume, sharpen
+
+    make_volume(tmp_path / "volume.npy", [11, 20, 30])
+    sharpen(tmp_path / "volume.npy", tmp_path / "sharp.npy", planes=2)
+    volume = np.load(tmp_path / "volume.npy")
+    want = 2 * volume - scipy.ndimage.uniform_filter(volume, 3)
+    np.testing.assert_allclose(np.load(tmp_path / "sharp.npy"), want, atol=1e-6)
+
+
+def test_the_manuals_examples_run():
+    assert run_examples(ROOT / "docs/drop-in.md")["edges"].shape == (480, 640)

@@ -179,3 +179,8 @@ def test_explain_profile_and_tune(op):
         (op, explanation.chosen, result.size * w.size)
     ]
     assert dispatch.tune(ours(op), x, w).source == "stored"
+
+
+@pytest.mark.parametrize("impl", [None, "scipy.fft"])
+def test_scipy_multiplies_the_padding_of_a_vector_shorter_than_the_kernel(impl):
+    assert np.isnan(signal.correlate([1.0, 1.0], [np.inf, 1, 1, 1, 1], "same", impl=impl)).all()
