@@ -188,6 +188,39 @@ def test_a_mistake_gets_one_line(words, cause):
     assert cause in mistake(*words.split())
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("signal.convolve 100000000000 10 --mode nope", "mode"),
+        ("signal.convolve 10x3 3x10 --mode valid", "at least as large"),
+        ("ndimage.convolve 10x10 3x3 --origin 5", "origin"),
+        ("ndimage.convolve 10x10 3x3 --mode nope --impl native", "mode"),
+        ("ndimage.convolve1d 10x10 3 --axis 5", "axis 5"),
+        ("convolve 0 3", "empty"),
+    ],
+)
+def test_a_filters_mistake_is_named_in_the_originals_words(line, cause):
+    assert cause in mistake("flops", line)
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        (["--padding", "1", "--bias", "--threads=3", "conv2d", "1x8x9x9", "4x8x3x3"], "conv2d"),
+        (["conv2d 1x8x9x9 4x8x3x3 --padding 1 --bias --threads 3  # native.direct (estimated)"], "conv2d"),
+        (["conv2d 1x8x9x9 4x8x3x3 --padding 1 --bias --threads 3 # Stem", "--OUTPUT", "-"], "Stem"),
+    ],
+)
+def test_a_line_as_people_type_or_paste_it(words, name):
+    with dispatch.config(threads=1):
+        (row,) = data("flops", *words)["rows"]
+    assert (row["name"], row["problem"]) == (name, "conv2d 1x8x9x9 4x8x3x3 --padding 1 --bias --threads 3")
+
+
+def test_settings_may_stand_before_a_file(file):
+    assert data("flops", "--precision", "strict", file(LAYERS)) == data("flops", file(LAYERS), "--precision=strict")
+
+
 def test_the_output_never_replaces_the_input(file):
     path = file(LAYERS)
     assert "overwrite the input" in mistake("flops", path, "--output", path)

@@ -32,6 +32,7 @@ _FILTERS = tuple(
 )
 OPERATORS = (*(f"{name}{rank}d" for name in _RANKED for rank in (1, 2, 3)), *_PRODUCTS[3:], "softmax", *_FILTERS)
 SETTINGS = ("device", "threads", "precision")
+_MOST_TRIAL_PRODUCTS = 10**7
 
 
 class Request(NamedTuple):
@@ -98,6 +99,16 @@ def _check_words(words: Words) -> None:
         raise ValueError(f"--dtype lists at most {types} for {words.op}, not {list_text(given)}")
 
 
+def _raise_originals_objection(function: Callable[..., Any], x: Array, w: Array, options: dict[str, Any]) -> None:
+    """A filter leaves wrong arguments for NumPy or SciPy to name. They do so on a corner of `x` as on the whole."""
+    corner = [min(size, taps + 1) for size, taps in zip(x.shape, w.shape + (1,) * x.ndim, strict=False)]
+    if max(math.prod(corner), 1) * max(w.size, 1) <= _MOST_TRIAL_PRODUCTS:
+        try:
+            function(np.zeros(corner, x.dtype), np.zeros(w.shape, w.dtype), **options)
+        except (RuntimeError, LookupError) as error:
+            raise ValueError(str(error)) from None
+
+
 def _describe(words: Words, options: dict[str, Any]) -> Intercepted:
     function, parameters = _function(words.op)
     types = options.pop("dtype", [FLOAT32])
@@ -114,7 +125,12 @@ def _describe(words: Words, options: dict[str, Any]) -> Intercepted:
         options["output" if words.op in _FILTERS else "dtype"] = types[2]
     if quant:  # the result's type tells whether there is a scale
         options["quant"] = dispatch.Quant(scale=None if options.get("dtype", INT32) == INT32 else 1.0)
-    call = intercept(function, *operands, **options)
+    try:
+        call = intercept(function, *operands, **options)
+    except dispatch.UnsupportedError:
+        if words.op in _FILTERS:
+            _raise_originals_objection(function, operands[0], operands[1], options | {"impl": None})
+        raise
     if not (bias or residual):
         return call
     problem, result = call.binding.problem, call.binding.result

@@ -105,6 +105,14 @@ def _defaults(given: list[str]) -> dict[str, Any]:
     return rest.options
 
 
+def _input_first(given: list[str]) -> list[str]:
+    """Options may also stand before the operator or the file."""
+    at = 0
+    while at < len(given) and given[at].startswith("--"):
+        at += 1 + words.needs_value(given[at])
+    return given[at:] + given[:at]
+
+
 def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
     path = Path(given[0]) if given and not given[0].startswith("--") else None
     if path is not None and path.suffix.lower() == ".onnx":
@@ -112,8 +120,9 @@ def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
     if arguments.shape:
         raise ValueError("--shape sets an input of an ONNX model, so it needs a file that ends in .onnx")
     if _is_line(given):
-        request = read_line(" ".join(given))
-        layer = workload.layer(request.problem.op, request)
+        text, name = workload.text_and_name(" ".join(given))
+        request = read_line(text)
+        layer = workload.layer(name or request.problem.op, request)
         return Workload(layer.row.problem, [layer])
     if path is not None:
         return workload.from_file(path, _defaults(given[1:]))
@@ -131,7 +140,7 @@ def _check_output(output: Path, given: list[str]) -> None:
 
 
 def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
-    output = arguments.output
+    output = None if arguments.output == Path("-") else arguments.output
     name = arguments.format or ("table" if output is None else formats.format_of(output))
     write = formats.writer(name)
     if output is not None:
@@ -154,12 +163,14 @@ def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
     return WRONG_ANSWER if wrong else INTERRUPTED if outcome.interrupted else MISTAKE if outcome.failure else 0
 
 
-def _run(argv: Sequence[str] | None) -> int:
+def _run(argv: Sequence[str]) -> int:
     parser = _parser()
-    arguments, given = parser.parse_known_args(argv)
+    arguments, given = parser.parse_known_args(
+        [re.sub(r"^--[\w-]+", lambda name: name[0].lower(), each) for each in argv]
+    )
     settings.current()  # a wrong environment variable is reported as such, before any line is blamed
     if arguments.command in ("bench", "flops"):
-        return _count_or_bench(arguments, given)
+        return _count_or_bench(arguments, _input_first(given))
     if given:
         parser.error(f"unrecognized arguments: {' '.join(given)}")
     if arguments.command == "cache":
@@ -182,7 +193,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as in files, and as a page declares
     try:
-        status = _run(argv)
+        status = _run(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits

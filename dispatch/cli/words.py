@@ -139,10 +139,20 @@ def tidy(line: str) -> str:
     return text.replace('"', "").replace("'", "")
 
 
+def _name(word: str) -> str:
+    """An option's name in Python."""
+    return re.sub(r"^a_", "x_", re.sub(r"^b_", "w_", word.removeprefix("--").replace("-", "_")))
+
+
+def needs_value(word: str) -> bool:
+    """Whether this is an option whose value is the next word."""
+    return _name(word) in READERS
+
+
 def _option(word: str, rest: list[str]) -> tuple[str, Any]:
     """An option's name and value. It takes the value from `rest` if the word holds none."""
     given, equals, text = word.removeprefix("--").partition("=")
-    name = re.sub(r"^a_", "x_", re.sub(r"^b_", "w_", given.replace("-", "_")))
+    name = _name(given)
     if name.startswith("no_") and name[3:] in FLAGS and not equals:
         return name[3:], False
     if name in FLAGS:

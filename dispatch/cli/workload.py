@@ -49,16 +49,20 @@ def layer(name: str, request: Request, place: str = "", parameters: int | None =
     return Layer(row, request, place)
 
 
+def text_and_name(line: str) -> tuple[str, str]:
+    """A comment beside a line names its layer, unless the verbose log wrote it."""
+    text, _, comment = (part.strip() for part in line.partition("#"))
+    return text, "" if _LOGGED_CHOICE.fullmatch(comment) else comment
+
+
 def from_lines(title: str, lines: Iterable[str], defaults: Mapping[str, Any]) -> Workload:
-    """A comment beside a line names its layer."""
     read = functools.cache(lambda text: read_line(text, defaults))
     layers = []
     for number, line in enumerate(lines, 1):
-        text, _, comment = (part.strip() for part in line.partition("#"))
+        text, name = text_and_name(line)
         if text:
-            name = comment if comment and not _LOGGED_CHOICE.fullmatch(comment) else f"line {number}"
             try:
-                layers.append(layer(name, read(text), f"{title}:{number}: "))
+                layers.append(layer(name or f"line {number}", read(text), f"{title}:{number}: "))
             except ValueError as error:
                 raise ValueError(f"{title}:{number}: {error}") from None
     if not layers:
