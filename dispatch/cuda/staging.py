@@ -73,7 +73,8 @@ class Constant:
         self._filled.record()
 
     def get(self) -> Any:
-        if (filled := self._filled) is not None:
+        # Asking about an event from outside a capture can end it, and waiting for one always does.
+        if (filled := self._filled) is not None and not current_stream().is_capturing():
             if filled.done:
                 self._filled = None
             else:

@@ -101,6 +101,26 @@ def test_a_copy_that_is_only_captured_is_not_kept(monkeypatch):
     assert len(names_of(dispatch.conv2d, x, packed, kernel_layout="IOHW")) == 2
 
 
+def test_a_capture_touches_no_event_from_before_it(monkeypatch):
+    x, w = upload(X, W)
+    packed, queries = dispatch.prepack(w), []
+    monkeypatch.setitem(device.RUNTIME, "eventQuery", lambda event: queries.append(event) or 600)  # not ready
+    dispatch.conv2d(x, packed, kernel_layout="IOHW")
+    monkeypatch.setitem(device.RUNTIME, "streamIsCapturing", lambda stream: True)
+    queries.clear()
+    assert (names_of(dispatch.conv2d, x, packed, kernel_layout="IOHW"), queries) == (["cudnn algorithm 2"], [])
+
+
+def test_an_out_like_the_last_one_is_still_checked_for_its_device_and_overlap():
+    square, out = upload(np.ones((16, 16), "f"), np.empty((16, 16), "f"))
+    assert dispatch.dense(square, square, out=out) is out
+    with cupy.cuda.Device(1):
+        elsewhere = cupy.empty_like(out)
+    with pytest.raises(TypeError, match="out is on cuda:1"):
+        dispatch.dense(square, square, out=elsewhere)
+    assert (dispatch.dense(square, square, out=square).get() == 16).all()
+
+
 def test_a_call_runs_on_its_arrays_device_and_two_do_not_mix():
     with cupy.cuda.Device(1):
         x, w, bias = upload(X, W, BIAS)
