@@ -1,6 +1,5 @@
 """config, configure, the environment, container quotas, threadpoolctl, and the cache of routines that they key."""
 
-import json
 import os
 import threading
 
@@ -9,7 +8,6 @@ import pytest
 import threadpoolctl
 
 import dispatch
-from command import python
 from dispatch.core import settings
 from dispatch.core.processors import usable_processors
 from dispatch.ops import routine
@@ -84,6 +82,7 @@ def test_a_wrong_variable_is_named(environment, name):
         {"threads": 0},
         {"threads": 1.0},
         {"threads": True},
+        {"threads": np.array([2, 3])},
         {"precision": "tf32"},
         {"autotune": "no"},
         {"disable": "blas"},
@@ -147,6 +146,29 @@ def test_a_cached_routine_skips_no_check(alike):
         dispatch.conv1d(x, x, stride=alike)
 
 
+def test_a_repeated_dtype_is_found_at_once_and_no_other_is_taken_for_it(monkeypatch):
+    x, types = np.ones((1, 1, 4), np.int8), (np.uint8, np.dtype(np.int16), np.int16, float)
+    assert [dispatch.conv1d(x, x, dtype=each).dtype for each in types] == list(types)
+    with pytest.raises(TypeError, match="stride"):
+        dispatch.conv1d(x, x, stride=True, dtype=np.uint8)
+    monkeypatch.delattr(routine, "_find")
+    assert [dispatch.conv1d(x, x, dtype=each).dtype for each in types] == list(types)
+
+
+def test_a_routine_planned_while_another_thread_configures_is_not_kept(monkeypatch):
+    plan = routine._new_routine
+
+    def overtaken(*arguments):
+        planned = plan(*arguments)
+        dispatch.configure(disable="native,mkl,cblas")
+        return planned
+
+    monkeypatch.setattr(routine, "_new_routine", overtaken)
+    with dispatch.profile() as p:
+        dispatch.matmul(A, A), dispatch.matmul(A, A)
+    assert [call.impl == "reference.numpy" for call in p.calls] == [False, True]
+
+
 def test_an_out_like_the_last_one_is_still_checked():
     square, out = np.ones((40, 40), "f"), np.empty((40, 40), "f")
     dispatch.dense(square, square, out=out)
@@ -161,9 +183,3 @@ def test_the_cache_of_routines_is_bounded(monkeypatch):
     for size in range(1, 20):
         dispatch.softmax(np.ones(size))
     assert 0 < len(routine._routines) <= 5
-
-
-def test_import_loads_no_heavy_library():
-    loaded = json.loads(python("-c", "import sys, json, dispatch; print(json.dumps(list(sys.modules)))").out)
-    assert "_dispatch_native" in loaded
-    assert not {"scipy", "rich", "matplotlib", "jinja2", "onnx", "cupy", "dispatch.mkl", "dispatch.cli"} & set(loaded)

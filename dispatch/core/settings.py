@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from typing import Any, NamedTuple
 
 PRECISIONS = ("strict", "default", "fast")
@@ -32,11 +32,11 @@ _thread_limit = MAX_THREADS
 
 
 def _threads(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= value <= MAX_THREADS:
+    if not 1 <= int(value) <= MAX_THREADS:
         raise ValueError(f"{name} must be between 1 and {MAX_THREADS}, not {value}")
-    return operator.index(value)
+    return int(value)
 
 
 def _precision(name: str, value: Any) -> str:

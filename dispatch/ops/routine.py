@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from marshal import dumps as _marshalled
 from typing import Any, TypeAlias
 
-from numpy import ndarray
+from numpy import dtype, ndarray
 
 from dispatch.choice.selection import Selection, normal_name
 from dispatch.core import clock, settings
@@ -116,9 +116,12 @@ class Routine:
         return result
 
     def _target(self, out: Array, *inputs: Any) -> Array:
-        out_key = (out.shape, out.strides, out.dtype, out.flags.num) if type(out) is ndarray else None
+        if type(out) is ndarray:
+            out_key: Hashable = out.shape, out.strides, out.dtype, out.flags.num
+        else:
+            out_key = signature(out) if is_cupy(out) else None
         if out_key is None or out_key != self.fitting_out:
-            if not (_check_out(out, self.binding, inputs[0]) and (out_key is not None or is_cupy(out))):
+            if not _check_out(out, self.binding, inputs[0]) or out_key is None:
                 return self.allocate()
             self.fitting_out = out_key
         overlap = overlap_test(self.binding.problem.device)
@@ -177,10 +180,15 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) in (tuple, list) else type(value) in _PLAIN
 
 
+def _with_dtype(options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The key of plain options that end in a type, as those of every 8-bit layer do."""
+    return _marshalled(options[:-1], 2), options[-1], type(options[-1])
+
+
 def _find(
     describe: Describe, options: tuple[Any, ...], rest: tuple[Any, ...], values: tuple[Any, ...], out: Any, impl: Any
 ) -> Routine:
-    """The routine of a new call, or of one with options such as a `dtype`, which need the slower key."""
+    """The routine of a new call, or of one with options such as NumPy's integers, which need the slower key."""
     types = tuple(map(type, options))
     key: Hashable = describe, options if _SEQUENCES.isdisjoint(types) else _typed(options), types, *rest
     try:
@@ -188,13 +196,18 @@ def _find(
     except KeyError:
         if _is_plain(options):
             key = describe, _marshalled(options, 2), *rest
+        elif isinstance(options[-1], type | dtype) and _is_plain(options[:-1]):
+            key = describe, _with_dtype(options), *rest
     except TypeError:  # an unhashable option, which `describe` will name if it is wrong
         key = None
+    before = settings.current()
     routine = _new_routine(describe, values, out, impl, options)
     if len(_routines) >= MAX_ROUTINES:
         _routines.clear()
     if key is not None:
         _routines[key] = routine
+        if settings.current() != before:  # another thread changed them, and cleared the cache too early for this one
+            _routines.pop(key, None)
     return routine
 
 
@@ -232,9 +245,11 @@ def call(
     else:
         raise TypeError(f"quant must be a dispatch.Quant, not {type(quant).__name__}")
     try:
-        # `marshal` keeps 1, 1.0 and True apart, several times faster than `_typed`.
-        key = describe, _marshalled(options, 2), x_key, w_key, epilogue_key, impl, _overrides()
-        routine = _routines[key]
+        try:  # `marshal` keeps 1, 1.0 and True apart, several times faster than `_typed`
+            options_key: Hashable = _marshalled(options, 2)
+        except ValueError:
+            options_key = _with_dtype(options)
+        routine = _routines[describe, options_key, x_key, w_key, epilogue_key, impl, _overrides()]
     except (KeyError, ValueError, TypeError):
         routine = None
     if routine is None:
