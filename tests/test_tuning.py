@@ -87,6 +87,18 @@ def test_a_candidate_that_is_wrong_or_declines_never_wins(fakes, off_by, raises)
     assert refusal.startswith("It does not like" if raises else "Wrong answer")
 
 
+def test_a_candidate_that_declines_in_a_later_round_does_not_fail_the_call(fakes, monkeypatch):
+    enter = timing._Session.enter
+
+    def enter_and_run_out_of_room(session, trial):
+        enter(session, trial)
+        fakes[1].raises = Declined if trial.name == "mkl.better" else fakes[1].raises
+
+    monkeypatch.setattr(timing._Session, "enter", enter_and_run_out_of_room)
+    with dispatch.config(autotune=True):
+        np.testing.assert_array_equal(dispatch.matmul(A, B), A @ B)
+
+
 def test_integers_must_be_exact(fakes):
     fakes[1].off_by = 1
     assert dispatch.tune(dispatch.matmul, A.astype("i"), B.astype("i")).chosen == "native.guess"

@@ -7,6 +7,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dispatch.choice import samples
@@ -124,7 +125,7 @@ class _Session:
             else:
                 self.turn(trial)
         except Declined as declined:
-            trial.refusal = str(declined)
+            trial.refusal, trial.times = str(declined), []
 
     def turn(self, trial: Trial) -> None:
         self._settle(trial)
@@ -197,5 +198,6 @@ def measure(selection: Selection, *, variants: bool = False) -> list[Trial]:
         for _ in range(2 if any(trial.seconds > LONG_SECONDS for trial in order) else ROUNDS - 1):
             order.reverse()  # no candidate always follows the same one, and the last library goes on with no wait
             for trial in order:
-                session.turn(trial)
+                with suppress(Declined):  # the others' packed weights may have taken its room since
+                    session.turn(trial)
     return trials
