@@ -17,6 +17,8 @@ from dispatch.core import clock, settings
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Implementation
 from dispatch.core.problems import MatmulProblem
+from dispatch.report import limits
+from dispatch.report.model import Peak
 
 
 class Result(NamedTuple):
@@ -115,4 +117,5 @@ def fakes(monkeypatch):
     pair = Fake("native.guess", 1e-3, 4e-3), Fake("mkl.better", 2e-3, 2e-3)
     monkeypatch.setattr(table, "on_device", lambda device: (*pair, *reference.IMPLEMENTATIONS))
     monkeypatch.setattr(clock, "mark", lambda device: Fake.now)
+    monkeypatch.setattr(limits, "_peak", lambda dtype, threads: Peak(1e9, str(dtype), threads))
     return pair

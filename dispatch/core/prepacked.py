@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable
 from typing import Any, TypeVar
 
-from dispatch.core.devices import Array, current, device_of
+from numpy import ndarray
+
+from dispatch.core.devices import Array, current, device_of, is_cupy
 from dispatch.core.dtypes import DType, native_order
 
 T = TypeVar("T")
@@ -40,6 +42,8 @@ class Prepacked:
     __slots__ = ("__weakref__", "_array", "_forms", "_signature")
 
     def __init__(self, array: Array) -> None:
+        if not (type(array) is ndarray or is_cupy(array)):
+            raise TypeError("Prepacked is a result type: call dispatch.prepack(w)")
         with current(device_of(array)):  # CuPy copies to the current GPU
             self._adopt(array.astype(native_order(array.dtype), order="C", copy=True))
 

@@ -40,7 +40,7 @@ class Explanation:
     def flops(self) -> int:
         return 2 * self.macs
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         width = max(len(candidate.name) for candidate in self.candidates)
         lines = [f"{self.chosen} ({self.source}), {self.macs:,} MACs, {self.flops:,} FLOPs"]
         for each in self.candidates:

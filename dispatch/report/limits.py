@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from dispatch.choice import samples, table
 from dispatch.choice.timing import wait_for_quiet
 from dispatch.core.dtypes import INT32, DType, is_8_bit
-from dispatch.core.problems import Problem
-from dispatch.native.peak import measure
+from dispatch.core.prepacked import Forms
+from dispatch.core.problems import Epilogue, MatmulProblem, Operand, Problem, dense_strides
 from dispatch.report.model import Peak
 
+_PEAK_SECONDS = 0.1
 _STREAM_BYTES = 1 << 27  # of each of two arrays: well past any last-level cache that a few cores share
 
 
@@ -29,10 +32,35 @@ def peak(problem: Problem) -> Peak | None:
     return _peak(problem.sum_type, problem.threads) if problem.sum_type.char in "fd" else None
 
 
+def _cached_product(dtype: DType, threads: int) -> MatmulProblem:
+    """One whose packed weights, and each thread's rows, stay in cache."""
+    rows, depth, columns, total = 768 * threads, 512, 192, INT32 if is_8_bit(dtype) else dtype
+    operands = {"x": ((rows, depth), dtype), "w": ((depth, columns), dtype), "out": ((rows, columns), total)}
+    return MatmulProblem(
+        op="matmul",
+        device="cpu",
+        threads=threads,
+        precision="strict",
+        sum_type=total,
+        prepacked=True,
+        epilogue=Epilogue(),
+        **{name: Operand(shape, dense_strides(shape), kind) for name, (shape, kind) in operands.items()},
+    )
+
+
 @functools.cache
 def _peak(dtype: DType, threads: int) -> Peak:
+    problem = _cached_product(dtype, threads)
+    plan = next(each for each in table.implementations(problem) if each.name == "native.gemm").plan(problem, {})
+    arguments, best = samples.sample_arguments(problem), math.inf
+    arguments.forms = Forms()
     wait_for_quiet()
-    return Peak(measure(dtype, threads), f"{dtype}, {threads} thread{'s' * (threads > 1)}", threads)
+    plan(arguments)
+    deadline = time.perf_counter() + _PEAK_SECONDS
+    while (start := time.perf_counter()) < deadline or best == math.inf:
+        plan(arguments)
+        best = min(best, time.perf_counter() - start)
+    return Peak(2 * problem.macs / best, f"{dtype}, {threads} thread{'s' * (threads > 1)}", threads)
 
 
 @functools.cache

@@ -1,0 +1,88 @@
+"""Imports run one way, `import dispatch` stays light, and nothing is public by accident."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dispatch
+from command import python
+
+PACKAGE = Path(dispatch.__file__).parent
+IMPLEMENTATIONS = {"native", "mkl", "cblas", "blas", "fft", "originals", "cudnn", "cublas", "cuda", "reference"}
+LAYERS = (
+    {"core", "bindings"},
+    IMPLEMENTATIONS,
+    {"choice"},
+    {"ops"},
+    {"report", "signal", "ndimage"},
+    {"__init__"},
+    {"cli", "__main__"},
+)
+HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+
+
+def imported_parts(path):
+    """The package's top-level modules that a file names, in import statements and in strings for `importlib`."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            names = re.findall(r"dispatch\.\w+", ast.unparse(node.args[0]))
+        for package, part, *_ in (f"{name}.__init__".split(".") for name in names):
+            if package == "dispatch":
+                yield part if part in HEIGHTS else "__init__"
+
+
+def test_imports_run_one_way_and_only_the_table_reaches_implementations():
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for part in imported_parts(path):
+            if HEIGHTS[part] > HEIGHTS[own] or (part in IMPLEMENTATIONS and own not in IMPLEMENTATIONS):
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {part}")
+    assert wrong == []
+
+
+def test_import_loads_no_heavy_library_and_no_implementation():
+    loaded = set(json.loads(python("-c", "import sys, json, dispatch; print(json.dumps(list(sys.modules)))").out))
+    assert "_dispatch_native" in loaded
+    assert not {"scipy", "rich", "matplotlib", "jinja2", "onnx", "cupy", "dask"} & loaded
+    assert not {f"dispatch.{part}" for part in (*IMPLEMENTATIONS, "bindings.mkl", "cli")} & loaded
+
+
+def test_results_show_only_their_documented_attributes():
+    ones = np.ones((2, 2))
+    with dispatch.profile() as profile:
+        dispatch.matmul(ones, ones)
+    explanation = dispatch.explain(dispatch.matmul, ones, ones)
+    for result, names in (
+        (profile, "calls flops macs save"),
+        (profile.calls[0], "bytes flops impl macs op scope seconds"),
+        (explanation, "candidates chosen flops macs source"),
+        (explanation.candidates[0], "name refusal seconds"),
+        (dispatch.prepack(ones), "dtype shape"),
+    ):
+        assert [name for name in dir(result) if not name.startswith("_")] == names.split()
+    assert set(dispatch.__all__) == {name for name in dir(dispatch) if not name.startswith("_")} - (
+        HEIGHTS.keys() - {"signal", "ndimage"}
+    )
+
+
+def test_an_explanation_is_a_table_at_the_prompt_too():
+    explanation = dispatch.explain(dispatch.softmax, np.ones(3))
+    assert repr(explanation) == str(explanation)
+    assert f"\n* {explanation.chosen} " in repr(explanation)
+
+
+@pytest.mark.parametrize("weights", [[1.0], np.ma.ones(3)])
+def test_prepacked_weights_come_only_from_prepack(weights):
+    with pytest.raises(TypeError, match=r"dispatch\.prepack"):
+        dispatch.Prepacked(weights)
