@@ -285,7 +285,7 @@ def test_every_call_of_the_example_reads_back_from_its_log(monkeypatch):
     except OSError as error:
         pytest.skip(f"the weights cannot be downloaded: {error}")
     lines = []
-    monkeypatch.setattr("dispatch.ops.routine._log_once", lines.append)
+    monkeypatch.setattr("dispatch.ops.running._log_once", lines.append)
     monkeypatch.setattr(settings, "_configured", {"verbose": True})
     with dispatch.profile() as profile:
         network(np.ones((1, 32, 32, 3), "f"))

@@ -1,27 +1,22 @@
-"""The path of every call: find the routine for arguments like these, and run it."""
+"""The path of every call: find the routine for arguments like these, or make one."""
 
 from __future__ import annotations
 
-import functools
-import sys
 from collections.abc import Callable, Hashable
 from marshal import dumps as _marshalled
 from typing import Any, TypeAlias
 
 from numpy import dtype, ndarray
 
-from dispatch.choice.selection import Selection, normal_name
-from dispatch.core import clock, settings
-from dispatch.core.calls import record, recordings
-from dispatch.core.devices import Array, is_cupy, overlap_test
-from dispatch.core.dtypes import native_order
-from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments
-from dispatch.core.notation import problem_line
+from dispatch.choice.selection import normal_name
+from dispatch.core import settings
+from dispatch.core.calls import recordings
+from dispatch.core.devices import Array
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
-from dispatch.ops.arrays import as_array, check_numeric, common_device, element_strides, is_addressable, signature
+from dispatch.ops.arrays import as_array, check_numeric, common_device, signature
 from dispatch.ops.binding import Binding, Given
+from dispatch.ops.running import DeviceRoutine, Routine, check_out
 
 Describe: TypeAlias = Callable[..., Binding]  # of a `Given` and the call's options
 
@@ -45,100 +40,6 @@ class Intercepted(BaseException):
 def is_watched() -> bool:
     """Whether a profile or `intercept` wants to see even the calls that NumPy would serve faster."""
     return bool(recordings) or _overrides() >= INTERCEPTING
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _log_once(line: str) -> None:
-    print(f"{line}\n", end="", file=sys.stderr)  # in one piece, as threads may log at once
-
-
-def _check_out(out: Any, binding: Binding, x: Array) -> bool:
-    """Whether a plan can write straight into `out`, if that overlaps nothing."""
-    result = binding.result
-    if not (isinstance(out, ndarray) or is_cupy(out)):
-        raise TypeError(f"out must be a NumPy or CuPy array, not {type(out).__name__}")
-    out = as_array("out", out)
-    common_device(x=x, out=out)
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
-    if native_order(out.dtype) != result.dtype:
-        raise TypeError(f"out has type {out.dtype}, but the result has type {result.dtype}")
-    if isinstance(out, ndarray) and not out.flags.writeable:
-        raise ValueError("out is read-only")
-    return is_addressable(out) and element_strides(out) == result.strides
-
-
-class Routine:
-    """What calls with like arguments share: the binding, the selection and its first plan."""
-
-    __slots__ = ("allocate", "bare", "binding", "fitting_out", "name", "plan", "selection", "view")
-
-    def __init__(self, binding: Binding, impl: str | None) -> None:
-        self.binding, self.view = binding, binding.result.view
-        self.fitting_out: Hashable = None  # the signature of the last `out` that a plan could write into
-        self.allocate = binding.result.allocator(binding.problem.device)
-        self.selection, now = Selection(binding.problem, impl), settings.current()
-        if now.autotune and self.selection.source == "estimated":
-            from dispatch.choice.tuning import autotuned
-
-            self.selection = autotuned(self.selection)
-        self.name, self.plan = self.selection.first()
-        self.bare = getattr(self.plan, "bare", None) if binding.is_bare else None
-        if now.verbose:
-            _log_once(f"{problem_line(binding.problem)}  # {self.name} ({self.selection.source})")
-
-    def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
-        binding, forms = self.binding, None
-        start = clock.mark(binding.problem.device) if recordings else None
-        result = self.allocate() if out is None else self._target(out, x, w, bias, residual)
-        if type(w) is Prepacked:
-            w, forms = w._array, w._forms
-        arguments = Arguments(
-            result if self.view is None else self.view(result),
-            x if binding.x is None else binding.x(x),
-            w if binding.w is None else binding.w(w),
-            bias if binding.bias is None else binding.bias(bias),
-            residual if binding.residual is None else binding.residual(residual),
-            binding.clamp,
-            quant,
-            forms,
-        )
-        try:
-            self.plan(arguments)
-            name = self.name
-        except Declined as declined:
-            name = self.selection.run_after(self.name, declined, arguments)
-        if out is not None and result is not out:
-            out[...] = result
-            result = out
-        if start is not None:
-            record(binding.problem, name, start)
-        return result
-
-    def _target(self, out: Array, *inputs: Any) -> Array:
-        if type(out) is ndarray:
-            out_key: Hashable = out.shape, out.strides, out.dtype, out.flags.num
-        else:
-            out_key = signature(out) if is_cupy(out) else None
-        if out_key is None or out_key != self.fitting_out:
-            if not _check_out(out, self.binding, inputs[0]) or out_key is None:
-                return self.allocate()
-            self.fitting_out = out_key
-        overlap = overlap_test(self.binding.problem.device)
-        for array in inputs:
-            if array is not None and type(array) is not Prepacked and overlap(out, array):
-                return self.allocate()
-        return out
-
-
-class _DeviceRoutine(Routine):
-    """Runs on the arrays' GPU, whichever is current."""
-
-    __slots__ = ()
-
-    def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
-        with x.device:
-            return super().run(x, w, bias, residual, quant, out)
 
 
 def _typed(value: Any) -> object:
@@ -166,13 +67,13 @@ def describe_call(describe: Describe, values: tuple[Any, ...], options: tuple[An
 def _new_routine(describe: Describe, values: tuple[Any, ...], out: Any, impl: Any, options: tuple[Any, ...]) -> Routine:
     binding, name = describe_call(describe, values, options), normal_name(impl)
     if out is not None:
-        _check_out(out, binding, values[0])
+        check_out(out, binding, values[0])
     if _overrides() >= INTERCEPTING:
         raise Intercepted(binding, name, values)
     if binding.problem.device == "cpu":
         return Routine(binding, name)
     with values[0].device:
-        return _DeviceRoutine(binding, name)
+        return DeviceRoutine(binding, name)
 
 
 def _is_plain(value: Any) -> bool:
