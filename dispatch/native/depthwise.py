@@ -10,6 +10,7 @@ from dispatch.native import work
 from dispatch.native.arithmetic import Tile, float_tile, tile_for, type_refusal
 from dispatch.native.nest import Nest, nest_of
 from dispatch.native.schedule import (
+    LONGEST_JOB_CYCLES,
     Native,
     Schedule,
     divide_up,
@@ -68,7 +69,8 @@ def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -
     pieces = nest.pixels // last.outputs * divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
     # Each job fills its ring anew, so it should be several kernels high.
     most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
-    height = even_block(lines.outputs, scaled(min(most, 256), parameters, "lines"))
+    most = min(most, 256, int(pieces * LONGEST_JOB_CYCLES / cycles))
+    height = even_block(lines.outputs, scaled(most, parameters, "lines"))
     return _Cut(threads, (1, 1, height, width), outputs, _multiplies_in_float(nest, tile), in_place, problem.prepacked)
 
 

@@ -12,6 +12,7 @@ from dispatch.native.arithmetic import Tile, byte_tiles_for, c_type, tile_for, t
 from dispatch.native.boxes import box_count, box_within, patch_size
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
 from dispatch.native.schedule import (
+    LONGEST_JOB_CYCLES,
     Native,
     Schedule,
     divide_up,
@@ -94,13 +95,17 @@ def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters
             max(divide_up(pixels, 192), divide_up(wanted_jobs, groups)), threads // math.gcd(threads, groups)
         )
         most, patch_bytes = max(8 * tile.rows, divide_up(pixels, count)), cache // 3
+    most_sums = max(1, int(groups * pixels * nest.outputs * LONGEST_JOB_CYCLES / cycles))
+    most = min(most, most_sums // min(nest.outputs, math.isqrt(most_sums)))
     multiple = math.lcm(tile.rows, 8) if transposes_out or nest.x.channel != 1 else tile.rows
     box = box_within(nest, scaled(most, parameters, "pixels"), patch_bytes // (inputs * tile.operand_bytes), multiple)
 
     # With too few boxes the channels are split too, down to single panels.
     boxes = groups * box_count(nest, box)
     splits = divide_up(wanted_jobs, boxes) if boxes % threads or not kept else 1
-    outputs = even_block(nest.outputs, min(divide_up(nest.outputs, splits), 1024), tile.width)
+    outputs = even_block(
+        nest.outputs, min(divide_up(nest.outputs, splits), 1024, most_sums // math.prod(box)), tile.width
+    )
     sweep = even_block(outputs, sweep, tile.width)
     if private and not kept and inputs == nest.inputs:
         outputs = sweep

@@ -10,6 +10,7 @@ from dispatch.native.arithmetic import c_type, tile_for, type_refusal
 from dispatch.native.nest import Nest, can_swap, nest_of, nest_refusal
 from dispatch.native.schedule import (
     JOBS_PER_THREAD,
+    LONGEST_JOB_CYCLES,
     Native,
     Schedule,
     divide_up,
@@ -69,6 +70,7 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
         cycles = (1.1 if by_column else 1.4) * cycles + divide_up(nest.inputs, inputs) * (
             100 + 2.5 * rows * nest.outputs / tile.lanes
         )
+    most = min(most, int(nest.outputs * LONGEST_JOB_CYCLES / cycles))
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), 12 if by_column else tile.width)
     jobs = groups * divide_up(nest.outputs, outputs)
     cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)

@@ -11,7 +11,16 @@ from dispatch.core.implementation import Parameters, Plan
 from dispatch.core.problems import Operand, PoolProblem, dense_strides
 from dispatch.native.arithmetic import c_type, float_tile
 from dispatch.native.nest import Axis, Layout, Nest, result_layout, three
-from dispatch.native.schedule import JOBS_PER_THREAD, Native, Schedule, divide_up, even_block, seconds_for, thread_count
+from dispatch.native.schedule import (
+    JOBS_PER_THREAD,
+    LONGEST_JOB_CYCLES,
+    Native,
+    Schedule,
+    divide_up,
+    even_block,
+    seconds_for,
+    thread_count,
+)
 
 # Bytes are averaged in float32. Up to this many, the sum is exact and the quotient cannot round onto a tie.
 _MAX_BYTE_WINDOW = 2**15
@@ -56,14 +65,16 @@ class Pool(Native[PoolProblem]):
         layout = Layout(x.dtype, x.strides[0], 1, three(x.strides[2:]), (x.strides[1],))
         out = result_layout(problem.out, tuple(axis.outputs for axis in axes), 1)
         groups, outputs = (1, channels) if _by_channel(problem) else (channels, 1)
-        nest = Nest(images, (groups,), 1, outputs, axes, layout, layout, out)
+        nest = Nest(images, (groups,), 1, outputs, axes, layout, layout._replace(group=(0,)), out)
         most = divide_up(outputs * nest.pixels, problem.threads)  # a global pool has only its channels to share out
         lines, block_outputs = axes[0].kernel * axes[1].kernel, even_block(outputs, min(256, most), 2 * tile.lanes)
         if outputs > 1:
-            pixels = min(last.outputs, 4096 // block_outputs)
-            piece = pixels * (30 + lines * last.kernel * divide_up(min(outputs, block_outputs), tile.lanes))
+            each = 30 + lines * last.kernel * divide_up(min(outputs, block_outputs), tile.lanes)
+            pixels = min(last.outputs, 4096 // block_outputs, divide_up(LONGEST_JOB_CYCLES, each))
+            piece = pixels * each
         else:
-            pixels = even_block(last.outputs, 4096 * last.outputs // last.size if last.size > 4096 else 4096)
+            most = 4096 * last.outputs // last.size if last.size > 4096 else 4096
+            pixels = even_block(last.outputs, min(most, LONGEST_JOB_CYCLES // (2 * last.kernel)))
             piece = pixels * (8 + 2 * last.kernel) + lines * last.size * pixels // last.outputs // tile.lanes
         pieces = images * groups * axes[0].outputs * axes[1].outputs
         pieces *= divide_up(last.outputs, pixels) * divide_up(outputs, block_outputs)

@@ -17,6 +17,7 @@ from dispatch.native.nest import Nest, c_plan
 _LAYERS = 3  # of like size, that are taken to share the caches
 _SHORTEST_JOB_CYCLES = 25_000
 JOBS_PER_THREAD = 8  # enough that a thread that starts late, or is slowed, holds nobody up
+LONGEST_JOB_CYCLES = 400_000_000  # Ctrl-C waits for the jobs that have begun
 
 
 class Schedule(NamedTuple):
