@@ -66,8 +66,8 @@ class _Gemm(Gemm):
     def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
         if not _is_8_bit(problem):
             return super().plan(problem, parameters)
-        library = self.library()
-        multiply = batches.prepare(library, problem.x, problem.w, problem.out._replace(dtype=INT32))
+        library, sums = self.library(), problem.out._replace(dtype=INT32)
+        multiply = batches.prepare_in_pieces(library, problem.x, problem.w, sums, problem.threads)
 
         def run(arguments: Arguments) -> None:
             sums = arguments.out if arguments.out.dtype == INT32 else np.empty(problem.out.shape, INT32)

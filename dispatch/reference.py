@@ -12,7 +12,22 @@ from dispatch.core.devices import Array, array_module
 from dispatch.core.dtypes import FLOAT64, INT64, is_integer
 from dispatch.core.epilogue import along_axis, finish
 from dispatch.core.implementation import Arguments, Implementation, P, Parameters, Plan
+from dispatch.core.pieces import piece_shape, pieces
 from dispatch.core.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
+
+# About a third of a second, in a BLAS and in NumPy's own loops.
+BLAS_PIECE_MACS, LOOP_PIECE_MACS = 1e10, 1e8
+
+
+def _matmul(xp: Any, a: Array, b: Array) -> Array:
+    result = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    limits = (BLAS_PIECE_MACS, 256) if a.dtype.char in "fdFD" else (LOOP_PIECE_MACS, 1)
+    if xp is not np or (shape := piece_shape(result, a.shape[-1], *limits)) == result:
+        return xp.matmul(a, b)
+    sums = np.empty(result, np.result_type(a, b))
+    for parts in pieces(a, b, sums, shape):
+        np.matmul(*parts)
+    return sums
 
 
 def _centred_operands(xp: Any, problem: ProductProblem, arguments: Arguments, w_axis: int) -> tuple[Array, Array]:
@@ -44,13 +59,13 @@ def _convolve(xp: Any, problem: ConvProblem, arguments: Arguments) -> None:
         axes = zip(tap, problem.dilation, problem.stride, extent, strict=True)
         window = x[..., *(slice(k * gap, k * gap + (size - 1) * step + 1, step) for k, gap, step, size in axes)]
         weights = xp.ascontiguousarray(w[..., *tap]).reshape(groups, outputs // groups, inputs)
-        sums += xp.matmul(weights, window.reshape(batch, groups, inputs, pixels))
+        sums += _matmul(xp, weights, window.reshape(batch, groups, inputs, pixels))
     _finish_products(problem, sums.reshape(problem.out.shape), arguments)
 
 
 def _multiply(xp: Any, problem: MatmulProblem, arguments: Arguments) -> None:
     x, w = _centred_operands(xp, problem, arguments, w_axis=len(problem.w.shape) - 1)
-    _finish_products(problem, xp.matmul(x, w), arguments)
+    _finish_products(problem, _matmul(xp, x, w), arguments)
 
 
 def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:

@@ -11,11 +11,14 @@ from dispatch.bindings.native import address, ffi, lib
 from dispatch.core.devices import Array
 from dispatch.core.dtypes import DType
 from dispatch.core.errors import Declined
+from dispatch.core.pieces import piece_shape, pieces
 from dispatch.core.problems import Operand
 
 Multiply: TypeAlias = Callable[[Array, Array, Array], None]
 
 LETTERS: dict[DType, str] = {np.dtype(code): letter for code, letter in zip("fdFDi", "sdczi", strict=True)}
+PIECE_MACS = 1.5e10  # per thread, in float32: about a third of a second
+SHORTEST_PIECE = 256  # rows or columns; with fewer, packing them again would show
 
 
 class Storage(NamedTuple):
@@ -84,3 +87,21 @@ def prepare(library: Library, a: Operand, b: Operand, c: Operand) -> Multiply:
     fields = {"type": letter.encode(), "wide_integers": library.wide_integers, "axis_count": len(axes), "axes": axes}
     fields |= {"a_transposed": of_a.transposed, "b_transposed": of_b.transposed}
     return functools.partial(_run, ffi.new("dsp_blas_batch *", fields | sizes | library.routines[letter]._asdict()))
+
+
+def prepare_in_pieces(library: Library, a: Operand, b: Operand, c: Operand, threads: int) -> Multiply:
+    """As `prepare`, for products that may be long."""
+    whole, slowness = prepare(library, a, b, c), c.dtype.itemsize // 4 * (2 if c.dtype.kind == "c" else 1)
+    shape = piece_shape(c.shape, a.shape[-1], threads * PIECE_MACS / slowness, SHORTEST_PIECE)
+    if shape == c.shape:
+        return whole
+
+    def like(operand: Operand, part: Array) -> Operand:
+        strides = tuple(step * (size > 1) for size, step in zip(part.shape, operand.strides, strict=True))
+        return Operand(part.shape, strides, operand.dtype)
+
+    def multiply(x: Array, w: Array, out: Array) -> None:
+        for parts in pieces(x, w, out, shape):
+            prepare(library, *map(like, (a, b, c), parts))(*parts)
+
+    return multiply

@@ -62,7 +62,7 @@ class Gemm(BlasImplementation[MatmulProblem]):
         return product_seconds(problem, self.speed(problem))
 
     def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
-        multiply = batches.prepare(self.library(), problem.x, problem.w, problem.out)
+        multiply = batches.prepare_in_pieces(self.library(), problem.x, problem.w, problem.out, problem.threads)
         return self.with_epilogue(problem, lambda arguments: multiply(arguments.x, arguments.w, arguments.out))
 
 
