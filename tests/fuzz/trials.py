@@ -1,0 +1,174 @@
+"""One seed's call on every implementation, each cut into blocks as some other machine or some tuning would cut it."""
+
+import contextlib
+import functools
+import math
+import random
+
+import numpy as np
+import pytest
+
+import dispatch
+from contract import GENERATORS
+from contract.arrays import POISON, Stored, one_in, weighted
+from contract.checking import _compare
+from dispatch.bindings import native
+from dispatch.blas import batches
+from dispatch.choice import table
+from dispatch.core import memory
+from dispatch.core.errors import Declined
+from dispatch.core.problems import ConvProblem
+from dispatch.native import launch
+from dispatch.ops.explain import intercept
+from dispatch.ops.routine import Routine
+from dropin import calls
+from fuzz import extremes, mutations
+
+_SMALL = 200_000  # elements of a spoiled call's arrays, or of a padded copy
+
+
+class Small(random.Random):
+    """Draws from wide ranges evenly in the logarithm, so that most sizes are cheap and a few are not."""
+
+    def randint(self, low, high):
+        if high - low < 32:
+            return super().randint(low, high)
+        return low + int((high - low + 1) ** self.random()) - 1
+
+
+@contextlib.contextmanager
+def _another_machine(rng):
+    """Caches of any size, and calls that are sliced however short they are. Results are never recycled, as an
+    overrun into the rest of a recycled block would escape ASan."""
+    with pytest.MonkeyPatch.context() as patch, dispatch.config(threads=weighted(rng, {1: 3, 2: 2, 3: 2, 7: 1})):
+        patch.setattr(native._cpu(), "l1_bytes", 1 << rng.randint(10, 17))
+        patch.setattr(native._cpu(), "l2_bytes", 1 << rng.randint(12, 24))
+        patch.setattr(memory, "MAX_KEPT_BYTES", 0)
+        if one_in(rng, 4):
+            patch.setattr(launch, "SLICE_SECONDS", 1e-7)
+            patch.setattr(batches, "PIECE_MACS", 2000)
+            patch.setattr(batches, "SHORTEST_PIECE", rng.choice([1, 8]))
+        native.machine.cache_clear()
+        yield
+
+
+def _parameters(rng, implementation, problem):
+    knobs = [knob for knob in getattr(implementation, "knobs", ()) if one_in(rng, 2)]
+    return {knob: rng.choice([5, 20, 50, 200, 2000]) for knob in knobs} | {"threads": rng.randint(1, problem.threads)}
+
+
+def _is_affordable(implementation, problem):
+    """All but the native kernels may copy the padded input, or all that lies under a window."""
+    if implementation.family == "native" or not isinstance(problem, ConvProblem):
+        return True
+    padded = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], problem.padding, strict=True))
+    return math.prod(problem.x.shape[:2]) * math.prod(padded) < 10 * _SMALL
+
+
+def _poisoned(allocate):
+    result = allocate()
+    result.ravel("K").view(np.uint8)[:] = POISON
+    return result
+
+
+def _results(rng, call):
+    """Each implementation's name and result. A native one must give the same bits however its work is cut."""
+    with dispatch.config(disable="native mkl cblas scipy"):  # only its handling of the arguments is wanted
+        problem, routine = call.binding.problem, Routine(call.binding, "reference")
+    routine.allocate = functools.partial(_poisoned, routine.allocate)
+
+    def run(implementation):
+        routine.plan = implementation.plan(problem, _parameters(rng, implementation, problem))
+        return routine.run(*call.values, None)
+
+    for implementation in table.implementations(problem)[-1 if problem.is_empty else 0 :]:
+        if implementation.refusal(problem) or implementation.late_refusal(problem):
+            continue
+        if not problem.is_empty and one_in(rng, 4):
+            assert 0 < implementation.estimate(problem) < math.inf, implementation.name
+        if not _is_affordable(implementation, problem):
+            continue
+        try:
+            result = run(implementation)
+        except (Declined, dispatch.UnsupportedError):
+            continue
+        if implementation.family == "native" and one_in(rng, 4):
+            again = run(implementation)
+            assert ((again == result) | ((again != again) & (result != result))).all(), f"{implementation.name} varies"
+        yield implementation.name, result
+
+
+def _arguments(rng, case):
+    args = [operand.on(np) for operand in case.operands]
+    if one_in(rng, 10):
+        args = [extremes.far_apart(rng, array, slot) for slot, array in enumerate(args)]
+    options = {name: value.on(np) if isinstance(value, Stored) else value for name, value in case.options.items()}
+    if "quant" in options:
+        options["quant"] = dispatch.Quant(**options["quant"])
+    return [args[0], dispatch.prepack(args[1])] if case.prepack else args, options
+
+
+def _valid(generate, rng, note):
+    note(case := generate(rng))
+    args, options = _arguments(rng, case)
+    for name, result in _results(rng, intercept(getattr(dispatch, case.op), *args, **options)):
+        _compare(case, result, name)
+        yield name
+
+
+def _filter(rng, note):
+    note(case := calls.random_call(rng.choice(calls.OPS), rng.getrandbits(32), scale=rng.choice([0.1, 0.1, 0.3])))
+    x, w = (extremes.far_apart(rng, each, slot) if one_in(rng, 10) else each for slot, each in enumerate(case[1:3]))
+    try:
+        call = intercept(calls.ours(case.op), x, w, **case.options)
+    except (dispatch.UnsupportedError, ValueError):  # the original's business
+        return
+    swapped = call.values[0] is not x
+    results = dict(_results(rng, call))
+    if not swapped:
+        case.check(*(result for name, result in results.items() if name != "reference.numpy"))
+    yield from results
+
+
+def _invalid(rng, note):
+    """A spoiled call is refused with TypeError or ValueError, or every implementation runs it safely."""
+    case = rng.choice(list(GENERATORS.values()))(rng)
+    function, arguments = getattr(dispatch, case.op), _arguments(rng, case)
+    try:
+        args, options = mutations.spoil(rng, function, *arguments)
+        note((case.op, args, options))
+        call = intercept(function, *args, **options)
+    except (TypeError, ValueError):
+        yield "(refused)"
+        return
+    problem = call.binding.problem
+    if max(problem.bytes // 4, problem.macs // 100) > _SMALL:
+        dispatch.explain(function, *args, **options | {"impl": None})
+        yield "(only planned)"
+        return
+    results = dict(_results(rng, call))
+    if problem.out.dtype.kind in "biu":
+        for name, result in results.items():
+            assert np.array_equal(result, results.get("reference.numpy", result)), f"{name} differs from the reference"
+    yield from results
+
+
+_SHARES = {"conv_float": 5, "conv_integer": 3, "matmul_float": 3, "matmul_integer": 2, "pool": 1, "softmax": 1}
+_KINDS = {functools.partial(_valid, GENERATORS[name]): share for name, share in _SHARES.items()} | {
+    functools.partial(_valid, extremes.convolution): 3,
+    functools.partial(_valid, extremes.pool): 1,
+    _filter: 3,
+    _invalid: 4,
+}
+
+
+def trial(seed):
+    """Returns the names of the implementations that ran."""
+    rng, notes = Small(seed), []
+    try:
+        with _another_machine(rng):
+            return list(weighted(rng, _KINDS)(rng, notes.append))
+    except Exception as error:
+        with np.printoptions(threshold=0, edgeitems=0):
+            error.add_note(f"seed {seed}: {notes}")
+        raise
