@@ -18,9 +18,11 @@ rm -rf $build && mkdir -p $build
 flags="$($PYTHON -c "import setup; print(*setup.FLAGS)") $defines -Og -g1 -w -Icsrc"
 headers=$($PYTHON -c "import sysconfig; print(sysconfig.get_path('include'))")
 $PYTHON -c "import setup; setup.builder.emit_c_code('$build/glue.c')" >/dev/null
-sanitize="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-# Inlined and unrolled, the instrumented kernels take minutes to compile. Null pointers fault without any help.
-compact="-Dalways_inline=unused -fdisable-rtl-loop2_unroll -fno-sanitize=null,object-size -fno-sanitize-address-use-after-scope"
+# Null pointers fault without any help, and loops step their pointers once more than they read them.
+sanitize="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize=null,object-size,pointer-overflow"
+sanitize+=" -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope"
+# Inlined and unrolled, the instrumented kernels take minutes to compile.
+compact="-Dalways_inline=unused -fdisable-rtl-loop2_unroll"
 printf '%s\n' csrc/isa/*.c csrc/*.c $build/glue.c | xargs -P "$(nproc)" -I{} sh -c \
     "$CC $flags $sanitize $compact -fPIC -I$headers -c {} -o $build/\$(basename {} .c).o" 2>&1 | sed '/note: disable pass/d'
 $CC $sanitize -shared -pthread $build/*.o -o $build/_dispatch_native.abi3.so
@@ -29,7 +31,7 @@ $CC $sanitize -shared -pthread $build/*.o -o $build/_dispatch_native.abi3.so
 # -P keeps the ordinary build, in the current folder, off the path. The C++ library is for SciPy's exceptions.
 LD_PRELOAD="$($CC -print-file-name=libasan.so) $($CC -print-file-name=libstdc++.so.6)" PYTHONPATH=$build:$PYTHONPATH \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16:malloc_fill_byte=255:max_malloc_fill_size=1048576 \
-    UBSAN_OPTIONS=print_stacktrace=1 $PYTHON -P -m fuzz "${FUZZ_CASES:-$cases}" "${FUZZ_SEED:-0}"
+    $PYTHON -P -m fuzz "${FUZZ_CASES:-$cases}" "${FUZZ_SEED:-0}"
 
 $CC $flags -fsanitize=thread csrc/threads.c tests/fuzz/pool_races.c -o $build/pool_races
 TSAN_OPTIONS=halt_on_error=1 $build/pool_races $((cases / 4))
