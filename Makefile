@@ -14,7 +14,7 @@ KERNEL_TESTS := tests/test_contract.py tests/test_edge_cases.py tests/test_nativ
     -k "not test_differential or planar or across"
 SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
 
-.PHONY: bench test lint test-gpu test-isa peers clean
+.PHONY: bench test lint test-gpu test-isa fuzz peers clean
 
 bench: $(VENV)/built
 	$(BIN)/dispatch bench
@@ -33,6 +33,9 @@ lint: $(VENV)/built-for-tests
 # The kernels that this processor cannot run, in emulators. CI passes ISA_OPTIONS=--quick.
 test-isa: $(VENV)/built-for-tests
 	$(BIN)/python tests/isa/run.py $(ISA_OPTIONS)
+
+fuzz: $(VENV)/built-for-tests
+	PYTHON=$(BIN)/python bash tests/fuzz/run.sh $(FUZZ_OPTIONS)
 
 test-gpu:
 	bash tests/gpu/run.sh
