@@ -109,12 +109,14 @@ static const char *find_line(const dsp_call *call, const depthwise_job *job, int
     const depthwise_state *state = state_of(plan);
     const dsp_layout *x = &plan->x;
     if (at[0] < 0 || at[0] >= plan->axis[0].size || at[1] < 0 || at[1] >= plan->axis[1].size) return NULL;
-    if (plan->in_place) return job->image + (at[0] * x->axis[0] + at[1] * x->axis[1] + at[2] * x->axis[2]) * size_of(x->type);
+    if (plan->in_place)
+        return job->image + (at[0] * x->axis[0] + at[1] * x->axis[1] + at[2] * x->axis[2]) * size_of(x->type);
     char *line = job->scratch + state->ring_at + slot * state->line_bytes;
     if (replaces((int64_t *)(job->scratch + state->held_at) + slot, at[1]) && job->pixels > 0) {
         dsp_type type = plan->in_float ? DSP_F32 : call->kernels->shape.sum_type;
         int64_t multiplier = plan->multiplier, skipped = job->channel % multiplier;
-        dsp_staging staging = dsp_staging_for(call, type, divide_up(skipped + job->channels, multiplier), state->pixel_stride);
+        dsp_staging staging =
+            dsp_staging_for(call, type, divide_up(skipped + job->channels, multiplier), state->pixel_stride);
         dsp_stage_line(call, &staging, line, job->image, at, 1, job->pixels);
         for (int64_t pixel = 0; multiplier > 1 && pixel < job->pixels; pixel++)
             repeat_channels(line + pixel * state->pixel_stride, size_of(type), multiplier, skipped, job->channels);
@@ -148,10 +150,12 @@ static void convolve_line(const dsp_call *call, const depthwise_job *job, dsp_st
             for (int64_t tap = 0; tap < per_line; tap++, first += axis->dilation) {
                 uint64_t mask = existing(first, step, job->pixels);
                 for (int64_t line = 0; line < line_count; line++)
-                    segments[line * per_line + tap] = lines[line] ? (dsp_segment){lines[line] + first * pixel_stride, mask}
-                                                                  : (dsp_segment){job->scratch, 0};
+                    segments[line * per_line + tap] = lines[line]
+                                                          ? (dsp_segment){lines[line] + first * pixel_stride, mask}
+                                                          : (dsp_segment){job->scratch, 0};
             }
-            strip.outputs = lesser(DSP_STRIP, phases == 1 ? job->outputs - done : divide_up(job->outputs - done, phases));
+            strip.outputs =
+                lesser(DSP_STRIP, phases == 1 ? job->outputs - done : divide_up(job->outputs - done, phases));
             strip.store.out = store.out + done * store.out_stride;
             if (store.residual) strip.store.residual = store.residual + done * store.residual_stride;
             (plan->in_float ? plan->kernels->products[DSP_MATH_F32] : call->kernels)->depthwise(&strip);
@@ -171,8 +175,10 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     int64_t start = job.first_output * axis[2].stride - axis[2].before;
     job.first_pixel = greater(0, start);
     job.pixels = lesser(axis[2].size, start + span_of(&axis[2], job.outputs)) - job.first_pixel;
-    int64_t first_line = take_digit(&index, state->blocks[0]) * plan->block[2], slice = take_digit(&index, axis[0].outputs);
-    job.image = call->x + (index * plan->x.outer + job.channel / plan->multiplier * plan->x.channel) * size_of(plan->x.type);
+    int64_t first_line = take_digit(&index, state->blocks[0]) * plan->block[2],
+            slice = take_digit(&index, axis[0].outputs);
+    job.image =
+        call->x + (index * plan->x.outer + job.channel / plan->multiplier * plan->x.channel) * size_of(plan->x.type);
 
     dsp_strip strip = {.channels = greater(job.channels, call->kernels->shape.lanes), .taps = state->taps,
                        .as_integers = plan->in_float,
@@ -196,8 +202,10 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
             }
         }
         const dsp_layout *out = &plan->out;
-        int64_t offset = index * out->outer + slice * out->axis[0] + line * out->axis[1] + job.first_output * out->axis[2];
-        dsp_region region = {offset + job.channel * out->channel, out->axis[2], 1, job.outputs, job.channel, job.channels};
+        int64_t offset =
+            index * out->outer + slice * out->axis[0] + line * out->axis[1] + job.first_output * out->axis[2];
+        dsp_region region = {
+            offset + job.channel * out->channel, out->axis[2], 1, job.outputs, job.channel, job.channels};
         dsp_store store = dsp_open_store(call, &region, job.scratch + state->emit_at);
         strip.store = fused ? store : sums;
         convolve_line(call, &job, strip);

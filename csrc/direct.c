@@ -75,7 +75,8 @@ static direct_job locate_job(const dsp_call *call, int64_t index) {
         count[i] = lesser(plan->block[i], extent_of(plan, i) - job.box.first[i]);
         offset += job.box.first[i] * (i ? plan->out.axis[i - 1] : plan->out.outer);
     }
-    job.region = (dsp_region){offset, plan->out.axis[2], count[0], count[1] * count[2] * count[3], job.group.channel, 0};
+    job.region =
+        (dsp_region){offset, plan->out.axis[2], count[0], count[1] * count[2] * count[3], job.group.channel, 0};
     return job;
 }
 
@@ -127,7 +128,8 @@ static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *jo
     product.store = last ? dsp_open_store(call, &region, scratch + state->emit_at)
                          : (dsp_store){.out = partial, .out_stride = state->partial_stride};
     if (chunk) product.store.partial = partial, product.store.partial_stride = state->partial_stride;
-    if (multiplies_bytes(plan)) dsp_correct_offsets(call, scratch, &product, partial, region.channel, inputs, !new_input);
+    if (multiplies_bytes(plan))
+        dsp_correct_offsets(call, scratch, &product, partial, region.channel, inputs, !new_input);
     bool finishes_itself = call->epilogue.plain || plan->math == DSP_MATH_I8_TILES;
     if (last && !finishes_itself) multiply_then_finish(call, scratch + state->sums_at, product);
     else call->kernels->multiply(&product);

@@ -23,7 +23,8 @@ static void prepare(dsp_plan *plan) {
 static void subtract_zero_points(int32_t *sums, const int32_t *zero, int64_t columns, const char *row, dsp_type type,
                                  int64_t depth) {
     int32_t total = 0;
-    for (int64_t k = 0; k < depth; k++) total += type == DSP_I16 ? ((const int16_t *)row)[k] : ((const int32_t *)row)[k];
+    for (int64_t k = 0; k < depth; k++)
+        total += type == DSP_I16 ? ((const int16_t *)row)[k] : ((const int32_t *)row)[k];
     for (int64_t column = 0; column < columns; column++) sums[column] -= zero[column] * total;
 }
 
@@ -39,7 +40,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
     dsp_type type = by_column ? kernels->shape.operand_type : kernels->shape.sum_type;
     char *staged = worker->scratch + state->rows_at, *sums = worker->scratch + state->sums_at;
     char *partial = worker->scratch + state->partial_at;
-    dsp_region region = {group.out + column * plan->out.channel, plan->out.axis[2], 1, rows, group.channel + column, columns};
+    dsp_region region = {
+        group.out + column * plan->out.channel, plan->out.axis[2], 1, rows, group.channel + column, columns};
 
     for (int64_t input = 0; input < plan->inputs; input += plan->block_inputs) {
         int64_t depth = lesser(plan->block_inputs, plan->inputs - input);

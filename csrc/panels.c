@@ -22,11 +22,13 @@ static void add_rows(int32_t *restrict totals, const dsp_weights *weights, int64
 }
 
 /* With one tap and one operand per lane, gathering alone gives the panels' order. Where the lines of the matrix are
- * far apart no hardware prefetcher follows them, so a few are taken across all the panels while the next are fetched. */
+ * far apart no hardware prefetcher follows them, so a few are taken across all the panels while the next are fetched.
+ */
 static void pack_matrix(const dsp_call *call, char *panels, const char *w, int64_t channel, int64_t first_input,
                         int64_t inputs, int64_t first_column, int64_t columns) {
     const dsp_layout *layout = &call->plan->w;
-    int64_t lane = size_of(call->kernels->shape.sum_type), size = size_of(layout->type), stride = layout->channel * size;
+    int64_t lane = size_of(call->kernels->shape.sum_type), size = size_of(layout->type),
+            stride = layout->channel * size;
     int64_t step = layout->outer == 1 && stride > FAR_BYTES ? FAR_LINES : inputs;
     for (int64_t input = 0; input < inputs; input += step) {
         for (int64_t line = input + step; line < lesser(inputs, input + 2 * step); line++)
@@ -50,7 +52,8 @@ void dsp_pack_panels(const dsp_call *call, char *scratch, char *panel, const cha
     int64_t run = dsp_run_depth(plan, inputs) * shape->group, column_bytes = dsp_column_bytes(plan, inputs);
     int64_t step = dsp_gather_inputs(plan), tile_width = shape->vectors * shape->lanes;
 
-    if (taps == 1 && shape->group == 1) return pack_matrix(call, panel, w, channel, first_input, inputs, first_column, columns);
+    if (taps == 1 && shape->group == 1)
+        return pack_matrix(call, panel, w, channel, first_input, inputs, first_column, columns);
 
     for (int64_t column = first_column; column < first_column + columns; column += tile_width) {
         dsp_weights weights = dsp_panel_weights(call, w, channel, column, scratch + state->gather_at);

@@ -70,8 +70,8 @@ static dsp_scalar as_sum(double value, dsp_type type) {
 }
 
 /* Stage the box of `extent` positions from `origin`. `is_clean` says that its zeros are in place already. */
-static void stage(const dsp_call *call, char *patch, const char *plane, const int64_t origin[3], const int64_t extent[3],
-                  bool is_clean) {
+static void stage(const dsp_call *call, char *patch, const char *plane, const int64_t origin[3],
+                  const int64_t extent[3], bool is_clean) {
     const dsp_plan *plan = call->plan;
     const dsp_patch_layout *layout = &layout_of(plan)->patch;
     const dsp_axis *axis = plan->axis;
@@ -160,13 +160,15 @@ static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, i
         if (call->residual) store.residual = call->residual + offset * residual_size;
         store.residual_stride = row_stride * residual_size;
         if (!adjacent && call->residual) {
-            dsp_matrix from = {store.residual, plan->residual_type, store.residual_stride, column_stride * residual_size};
+            dsp_matrix from = {store.residual, plan->residual_type, store.residual_stride,
+                               column_stride * residual_size};
             plan->kernels->move(gathered, columns * residual_size, residual_size, &from, rows, columns);
             store.residual = gathered;
         }
         if (!adjacent) finished.data = store.out = spare;
         bool is_one_run = !adjacent || row_stride == columns;
-        call->kernels->sums->finish(&store, sums, job->out_stride, is_one_run ? 1 : rows, is_one_run ? rows * columns : columns);
+        call->kernels->sums->finish(&store, sums, job->out_stride, is_one_run ? 1 : rows,
+                                    is_one_run ? rows * columns : columns);
         if (adjacent) return;
     }
     plan->kernels->move(out, row_stride * size, column_stride * size, &finished, rows, columns);

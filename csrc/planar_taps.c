@@ -51,12 +51,14 @@ static void order_as_ndimage_line(dsp_planar *job, const dsp_patch_layout *patch
 
 /* Cut `height` taps above one another into the fewest stacks of at most `most`, as alike as can be. List those that
  * are `size` tall and hold a weight from offset `first` up to `end`. */
-INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int64_t most, int size, int64_t first, int64_t end) {
+INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int64_t most, int size, int64_t first,
+                       int64_t end) {
     const int64_t stacks = divide_up(height, most), shorter = height / stacks, taller = height % stacks;
     int64_t count = size == shorter ? stacks - taller : size == shorter + 1 ? taller : 0;
     for (int64_t at = size == shorter ? taller * (size + 1) : 0; count--; at += size) {
         dsp_term stack = {top.x + at * job->x_step, .w = top.w + at * job->w_step};
-        if (stack.w < end && stack.w + (size - 1) * job->w_step >= first) job->terms[job->count++] = stack, job->stacks[size]++;
+        if (stack.w < end && stack.w + (size - 1) * job->w_step >= first)
+            job->terms[job->count++] = stack, job->stacks[size]++;
     }
 }
 

@@ -30,7 +30,8 @@ INLINE reach reach_of(const dsp_plan *plan, const dsp_axis *axis, int64_t output
 static void prepare(dsp_plan *plan) {
     pool_state *state = (pool_state *)plan->derived;
     const dsp_axis *last = &plan->axis[2];
-    int64_t size = size_of(shape_of(plan)->sum_type), step = plan->adaptive ? last->size / last->outputs + 1 : last->stride;
+    int64_t size = size_of(shape_of(plan)->sum_type),
+            step = plan->adaptive ? last->size / last->outputs + 1 : last->stride;
     state->line_pieces = divide_up(last->outputs, plan->block[3]);
     state->channel_pieces = divide_up(plan->outputs, plan->block_outputs);
     state->pieces = plan->images * dsp_count_groups(plan) * plan->axis[0].outputs * plan->axis[1].outputs *
@@ -68,7 +69,8 @@ static void pool_plane(const dsp_call *call, char *sums, char *line, const char 
             end = lesser(axis->size, last * axis->stride - axis->before + (axis->kernel - 1) * axis->dilation + 1);
         }
         window.count[2] = 1;
-        call->kernels->sums->pool(line, x + begin * size_of(plan->x.type), plan->x.type, &window, end - begin, plan->average);
+        call->kernels->sums->pool(line, x + begin * size_of(plan->x.type), plan->x.type, &window, end - begin,
+                                  plan->average);
         x = line;
     }
     for (int64_t output = first; output < first + count; output++, sums += size) {

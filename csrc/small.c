@@ -40,7 +40,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
         dsp_stack one = stack;
         one.count = 1, one.out += i * stack.rows * stack.columns * size;
         one.a.data += i * stack.a_step, one.b.data += i * stack.b_step;
-        if (one.a.type != plan->out.type) one.a = staged(call, worker->scratch + state->a_at, one.a, one.rows, one.depth);
+        if (one.a.type != plan->out.type)
+            one.a = staged(call, worker->scratch + state->a_at, one.a, one.rows, one.depth);
         one.b = staged(call, worker->scratch + state->b_at, one.b, one.depth, one.columns);
         call->kernels->sums->stack(&one);
     }

@@ -84,6 +84,7 @@ static void gather_diagonal(const dsp_call *call, dsp_weights *weights, int64_t 
 void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs) {
     bool merged = call->plan->merged > 1;
     int64_t row_bytes = weights->width * size_of(call->kernels->shape.sum_type);
-    if (merged || weights->columns < weights->width) memset(weights->rows, 0, inputs * count_taps(call->plan) * row_bytes);
+    if (merged || weights->columns < weights->width)
+        memset(weights->rows, 0, inputs * count_taps(call->plan) * row_bytes);
     (merged ? gather_diagonal : gather_block)(call, weights, first_input, inputs);
 }

@@ -187,7 +187,8 @@ static void emit_tiles(dsp_call *call, char *scratch, const dsp_group *group, in
     transform.tile_stride = transform.pixel_stride = width * size_of(call->kernels->shape.sum_type);
 
     for (const strip *each = (const strip *)(scratch + state->strips_at); each->tiles; each++) {
-        transform.tiles = each->tiles, transform.line_stride = each->tiles * plan->axis[2].tile * transform.pixel_stride;
+        transform.tiles = each->tiles,
+        transform.line_stride = each->tiles * plan->axis[2].tile * transform.pixel_stride;
         if (!call->kernels->winograd_output(&transform)) dsp_fail(call, DSP_NON_FINITE);
         transform.planes += each->tiles * transform.tile_stride;
         int64_t lines;
@@ -211,7 +212,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
 
     for (int64_t end = lesser(column + plan->block_outputs, plan->outputs), width; column < end; column += width) {
         width = lesser(plan->sweep_outputs, round_up(end - column, shape->lanes));
-        char *panel = plan->shared_panels ? shared_panel(call, group.weights, column) : worker->scratch + state->panel_at;
+        char *panel =
+            plan->shared_panels ? shared_panel(call, group.weights, column) : worker->scratch + state->panel_at;
         if (!plan->shared_panels && replaces(&worker->weights_key, group.weights * plan->outputs + column))
             dsp_pack_winograd_panel(call, worker->scratch, panel, group.w, group.channel, column);
         multiply_planes(call, worker->scratch, panel, tiles, width);

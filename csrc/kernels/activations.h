@@ -11,8 +11,9 @@ INLINE VECTOR OF_SUM(polynomial)(VECTOR x, const double *coefficients, int count
 INLINE VECTOR OF_SUM(signed_exp)(VECTOR x, SCALAR sign) {
     static const double fit[] = {0.0013264729641377926, 0.009671512991189957, 0.05550733581185341,
                                  0.24022242426872253,   0.6931470036506653,   1};
-    static const double taylor[] = {1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
-                                    1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 1 / 2., 1, 1};
+    static const double taylor[] = {1 / 6227020800., 1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880.,
+                                    1 / 40320.,      1 / 5040.,      1 / 720.,      1 / 120.,     1 / 24.,
+                                    1 / 6.,          1 / 2.,         1,             1};
     const bool wide = sizeof(SCALAR) == 8;
     const SCALAR rounder = wide ? 0x1.8p52 + 1023 : 0x1.8p23 + 127; /* leaves the biased n in the low bits */
     const SCALAR least = wide ? -709 : -88, most = wide ? 710 : 89;
@@ -20,7 +21,8 @@ INLINE VECTOR OF_SUM(signed_exp)(VECTOR x, SCALAR sign) {
     x = MIN(SPLAT(VECTOR, sign > 0 ? most : -least), MAX(SPLAT(VECTOR, sign > 0 ? least : -most), x));
     VECTOR biased = FMA(x, log2_e, SPLAT(VECTOR, rounder)), minus_n = rounder - biased;
     if (!wide) return (VECTOR)((vi32)biased << 23) * OF_SUM(polynomial)(FMA(x, log2_e, minus_n), fit, 6);
-    const VECTOR ln2_high = SPLAT(VECTOR, (SCALAR)0x1.62e42feep-1), ln2_low = SPLAT(VECTOR, (SCALAR)0x1.a39ef35793c76p-33);
+    const VECTOR ln2_high = SPLAT(VECTOR, (SCALAR)0x1.62e42feep-1);
+    const VECTOR ln2_low = SPLAT(VECTOR, (SCALAR)0x1.a39ef35793c76p-33);
     VECTOR r = FMA(minus_n, ln2_low, FMA(minus_n, ln2_high, x * sign));
     return (VECTOR)((vi64)biased << 52) * OF_SUM(polynomial)(r, taylor, 14);
 }
@@ -45,10 +47,10 @@ INLINE VECTOR OF_SUM(normal_cdf)(VECTOR x) {
 }
 
 INLINE VECTOR OF_SUM(activate)(VECTOR x, dsp_activation activation) {
-    const SCALAR gate = -1.5957691216057308; /* -sqrt(8 / pi) */
+    const VECTOR gate = SPLAT(VECTOR, (SCALAR)-1.5957691216057308); /* -sqrt(8 / pi) */
     switch (activation) {
     case DSP_GELU: return x * OF_SUM(normal_cdf)(x);
-    case DSP_GELU_TANH: return x / (1 + OF_SUM(exp)(x * FMA(x * x, SPLAT(VECTOR, gate * (SCALAR)0.044715), SPLAT(VECTOR, gate))));
+    case DSP_GELU_TANH: return x / (1 + OF_SUM(exp)(x * FMA(x * x, gate * (SCALAR)0.044715, gate)));
     case DSP_SILU: return x / (1 + OF_SUM(signed_exp)(x, -1));
     case DSP_SIGMOID: return 1 / (1 + OF_SUM(signed_exp)(x, -1));
     default: return x * (MIN(SPLAT(VECTOR, (SCALAR)6), MAX((VECTOR){0}, x + 3)) / 6);

@@ -39,7 +39,8 @@ INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e,
     if (e->scale) {
         vf32 v = scale_sums(store, e, sums, column, count);
         if (e->out_type != DSP_F32) return STORE_SOME(i32, out, DSP_U8, count, to_bytes(v, e) + e->out_zero);
-        return STORE_SOME(f32, out, DSP_F32, count, min_f32(SPLAT(vf32, e->high.f32), max_f32(SPLAT(vf32, e->low.f32), v)));
+        v = min_f32(SPLAT(vf32, e->high.f32), max_f32(SPLAT(vf32, e->low.f32), v));
+        return STORE_SOME(f32, out, DSP_F32, count, v);
     }
 #endif
     VECTOR v = OF_SUM(biased_sums)(store, e, sums, column, count);
@@ -54,8 +55,8 @@ INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e,
 }
 
 /* A plain epilogue on one vector of columns, of which `count` exist. */
-INLINE void OF_SUM(finish_column)(const dsp_store *store, char *out, const char *residual, const char *sums, int64_t stride,
-                                  int64_t rows, int64_t column, int64_t count) {
+INLINE void OF_SUM(finish_column)(const dsp_store *store, char *out, const char *residual, const char *sums,
+                                  int64_t stride, int64_t rows, int64_t column, int64_t count) {
     const dsp_epilogue *e = store->epilogue;
     const int64_t out_stride = store->out_stride, residual_stride = store->residual_stride;
     __attribute__((unused)) const VECTOR low = SPLAT(VECTOR, e->low.SUM), high = SPLAT(VECTOR, e->high.SUM);

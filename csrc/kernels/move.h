@@ -57,8 +57,8 @@ INLINE void transpose(char *to, int64_t to_stride, const char *from, int64_t fro
         char *to_line = to + lesser(i, outer) * to_outer;
         const char *from_line = from + lesser(i, outer) * from_outer;
         for (int64_t j = 0; j < inner + n; j += n)
-            transpose_square(to_line + lesser(j, inner) * to_inner, to_stride, from_line + lesser(j, inner) * from_inner,
-                             from_stride, size, bytes);
+            transpose_square(to_line + lesser(j, inner) * to_inner, to_stride,
+                             from_line + lesser(j, inner) * from_inner, from_stride, size, bytes);
     }
 }
 

@@ -21,7 +21,8 @@ INLINE void OF_SUM(planar_put_row)(const dsp_planar *job, char *out, const VECTO
                                    int64_t last) {
     if (SUM_TYPE == DSP_F64 && job->out_type == DSP_F32) {
         UNROLL for (int v = 0; v < vectors; v++)
-            OF_SUM(planar_put)(job, out + v * spread * VECTOR_BYTES / 2, DSP_F32, sums[v], v + 1 < vectors ? LANES : last);
+            OF_SUM(planar_put)(job, out + v * spread * VECTOR_BYTES / 2, DSP_F32, sums[v],
+                               v + 1 < vectors ? LANES : last);
     } else {
         UNROLL for (int v = 0; v < vectors; v++)
             OF_SUM(planar_put)(job, out + v * spread * VECTOR_BYTES, SUM_TYPE, sums[v], v + 1 < vectors ? LANES : last);

@@ -1,13 +1,12 @@
 /* Products of small matrices, both read in place. */
 
-INLINE void OF_SUM(stack_block)(const dsp_stack *s, char *out, const char *a, const char *b, int64_t last_lanes, int rows,
-                                int vectors) {
+INLINE void OF_SUM(stack_block)(const dsp_stack *s, char *out, const char *a, const char *b, int64_t last_lanes,
+                                int rows, int vectors) {
     VECTOR sums[4][2] = {0};
     for (int64_t k = s->depth; k--; a += s->a.column_stride, b += s->b.row_stride) {
         VECTOR line[2];
         UNROLL for (int v = 0; v < vectors; v++)
-            line[v] = v < vectors - 1 || last_lanes == LANES ? LOAD(VECTOR, b + v * VECTOR_BYTES)
-                                                             : (VECTOR)load_part(b + v * VECTOR_BYTES, last_lanes * sizeof(SCALAR));
+            line[v] = LOAD_SOME(SUM, b + v * VECTOR_BYTES, SUM_TYPE, v < vectors - 1 ? LANES : last_lanes);
         UNROLL for (int r = 0; r < rows; r++)
             UNROLL for (int v = 0; v < vectors; v++)
                 sums[r][v] = FMA(SPLAT(VECTOR, LOAD(SCALAR, a + r * s->a.row_stride)), line[v], sums[r][v]);

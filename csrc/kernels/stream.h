@@ -57,19 +57,23 @@ INLINE void OF_MATH(dot_columns)(char *sums, int64_t stride, const dsp_matrix *a
     for (; depth >= per_line * step; depth -= per_line * step) {
         /* Columns are too short for the hardware to notice in time that the next ones will be wanted. */
         UNROLL for (int c = 0; c < columns; c++) __builtin_prefetch(b + (columns + c) * column_stride, 0, 2);
-        _Pragma("GCC unroll 2") for (int i = 0; i < per_line; i++, x += VECTOR_BYTES, b += step * size_of(type)) { ADD_DOTS(step) }
+        _Pragma("GCC unroll 2") for (int i = 0; i < per_line; i++, x += VECTOR_BYTES, b += step * size_of(type)) {
+            ADD_DOTS(step)
+        }
     }
     for (; depth >= step; depth -= step, x += VECTOR_BYTES, b += step * size_of(type)) { ADD_DOTS(step) }
     if (depth) { ADD_DOTS(depth % step) }
     UNROLL for (int r = 0; r < rows; r++)
-        UNROLL for (int c = 0; c < columns; c++) STORE(sums + r * stride + c * sizeof(SCALAR), OF_SUM(add_lanes)(total[r][c]));
+        UNROLL for (int c = 0; c < columns; c++)
+            STORE(sums + r * stride + c * sizeof(SCALAR), OF_SUM(add_lanes)(total[r][c]));
 }
 
-INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, dsp_type type,
-                                     int64_t depth, int64_t columns, int rows) {
+INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b,
+                                     dsp_type type, int64_t depth, int64_t columns, int rows) {
     const int together = rows <= 2 ? 4 : rows == 3 ? 3 : 2;
     const char *column = b->data;
-    for (; columns >= together; columns -= together, column += together * b->column_stride, sums += together * sizeof(SCALAR))
+    for (; columns >= together; columns -= together, column += together * b->column_stride,
+         sums += together * sizeof(SCALAR))
         OF_MATH(dot_columns)(sums, stride, a, column, b->column_stride, type, depth, rows, together);
     for (; columns--; column += b->column_stride, sums += sizeof(SCALAR))
         OF_MATH(dot_columns)(sums, stride, a, column, 0, type, depth, rows, 1);

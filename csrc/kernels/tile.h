@@ -89,7 +89,8 @@ INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int
 }
 
 INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows) {
-    for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES; cursor->column += TILE_VECTORS * LANES)
+    for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES;
+         cursor->column += TILE_VECTORS * LANES)
         OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS);
     FOR_CONSTANT(vectors, TILE_VECTORS - 1,
         if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors))
@@ -104,13 +105,15 @@ static void OF_MATH(multiply)(const dsp_product *p) {
             OF_MATH(run_row)(p, &cursor, rows))
 }
 
-static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {
+static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count,
+                           int64_t width) {
     const int64_t bytes = width * sizeof(SCALAR);
     for (uint64_t depth = first; count--; depth++, weights += stride) {
         char *lanes = panel + depth / GROUP * bytes;
         for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
             vu32 v = LOAD(vu32, weights + at);
-            if (GROUP > 1) v = LOAD(vu32, lanes + at) | (v & (UINT32_MAX >> (32 - 32 / GROUP))) << (int)(depth % GROUP * (32 / GROUP));
+            const int bits = 32 / GROUP, shift = depth % GROUP * bits;
+            if (GROUP > 1) v = LOAD(vu32, lanes + at) | (v & UINT32_MAX >> (32 - bits)) << shift;
             STORE(lanes + at, v);
         }
     }

@@ -45,7 +45,8 @@ INLINE void OF_MATH(weights_line)(VECTOR *d, int step, int points, int taps) {
     } else if (points == 6) {
         VECTOR even[2], odd[2];
         UNROLL for (int i = 0; i < 2; i++) {
-            const SCALAR square = i ? SQUARE_B : SQUARE_A, other = i ? SQUARE_A : SQUARE_B, point = i ? POINT_B : POINT_A;
+            const SCALAR square = i ? SQUARE_B : SQUARE_A, other = i ? SQUARE_A : SQUARE_B;
+            const SCALAR point = i ? POINT_B : POINT_A;
             const SCALAR factor = scale / (2 * square * (square - other));
             even[i] = (AT(0) + (taps == 5 ? AT(2) + AT(4) * square : AT(2)) * square) * factor;
             odd[i] = (taps == 5 ? AT(1) + AT(3) * square : AT(1)) * (point * factor);
@@ -120,7 +121,8 @@ INLINE bool OF_MATH(output_tiles)(const dsp_transform *given, int height, int po
             char *to = t.pixels + tile * outputs * t.pixel_stride + at;
             VECTOR d[36], total = {0};
             UNROLL for (int i = 0; i < height; i++) {
-                UNROLL for (int j = 0; j < points; j++, from = opaque(from + t.plane_stride)) d[i * 6 + j] = LOAD(VECTOR, from);
+                UNROLL for (int j = 0; j < points; j++, from = opaque(from + t.plane_stride))
+                    d[i * 6 + j] = LOAD(VECTOR, from);
                 OF_MATH(output_line)(d + i * 6, 1, points, outputs);
             }
             UNROLL for (int j = 0; j < outputs; j++, to = opaque(to + t.pixel_stride)) {
