@@ -23,6 +23,7 @@ from dispatch.native.schedule import (
 )
 
 _STRIP = 8
+_LONGEST_REACH = 1 << 18  # pixels of one line, all of which a job may stage
 
 
 class _Cut(NamedTuple):
@@ -107,6 +108,9 @@ class Depthwise(Native[ConvProblem]):
             return refusal
         if tile_for(problem).math in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
             return "Its integer kernels multiply in 16 bits."
+        last = nest_of(problem).axes[2]
+        if min(last.size, 4 * _STRIP * last.stride + (last.kernel - 1) * last.dilation) > _LONGEST_REACH:
+            return "With this kernel, stride and dilation, a few outputs span too much input to stage."
         return None
 
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:

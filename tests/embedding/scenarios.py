@@ -143,6 +143,15 @@ def out_of_memory():
             check_every_kernel()
 
 
+def far_taps_need_little_memory():
+    x = np.broadcast_to(np.float32(1), (1, 3, 2**31 - 1))
+    call = functools.partial(dispatch.conv1d, x, np.ones((3, 1, 2), "f4"), dilation=2**31 - 3, groups=3)
+    names = [each.name for each in dispatch.explain(call.func, *call.args, **call.keywords).candidates if each.seconds]
+    with memory_cap(64 << 20):
+        for name in (None, *(name for name in names if name.startswith("native."))):
+            assert call(impl=name).tolist() == [[[2, 2]] * 3], name
+
+
 def idle_memory_is_given_back():
     """Under a cap, what is kept for recycling must not be the reason that a call fails."""
 

@@ -36,6 +36,7 @@ def run_module(*words):
         "small_stack",
         "threads_refused",
         "out_of_memory",
+        "far_taps_need_little_memory",
         "idle_memory_is_given_back",
         "flushing_denormals",
         pytest.param("beside_pytorch before", marks=needs_torch),

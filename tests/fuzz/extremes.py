@@ -40,7 +40,7 @@ class Repeated(Stored):
     """Values whose axes of length 1 are broadcast to `shape`."""
 
     def __init__(self, stored, shape):
-        super().__init__(**vars(stored))
+        super().__init__(**vars(stored) | {"oddity": None})  # what C cannot index would be copied at its full size
         self.shape = shape
 
     def on(self, xp):
