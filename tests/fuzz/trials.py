@@ -62,7 +62,7 @@ def _is_affordable(implementation, problem):
     if implementation.family == "native" or not isinstance(problem, ConvProblem):
         return True
     padded = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], problem.padding, strict=True))
-    return math.prod(problem.x.shape[:2]) * math.prod(padded) < 10 * _SMALL
+    return math.prod(problem.x.shape[:2]) * math.prod(padded) < _SMALL // 4
 
 
 def _poisoned(allocate):
