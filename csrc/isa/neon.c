@@ -24,7 +24,12 @@
 #define DOT_BROADCAST OF_MATH(by_element)
 #define by_element_f32(a, b, c) ACCUMULATE("fmla %0.4s, %2.4s, %1.s[0]", "w", (a)[0], b, c)
 #define by_element_f64(a, b, c) ACCUMULATE("fmla %0.2d, %2.2d, %1.d[0]", "w", (a)[0], b, c)
-#define by_element_i16(a, b, c) ACCUMULATE("smlal %0.4s, %2.4h, %1.h[0]\n\tsmlal2 %0.4s, %2.8h, %1.h[1]", "x", FIRST_LANE(a), b, c)
+#define by_element_i16(a, b, c) ACCUMULATE("smlal %0.4s, %2.4h, %1.h[0]\n\tsmlal2 %0.4s, %2.8h, %1.h[1]", "x", PAIR_OF(a), b, c)
+#ifdef __clang__ /* it gives those registers to whole vectors only */
+#define PAIR_OF(a) (a)
+#else
+#define PAIR_OF FIRST_LANE
+#endif
 #define by_element_i32 dot_i32
 #define by_element_i64 dot_i64
 

@@ -3,8 +3,6 @@
 #if BUILDS_neon_dotprod
 #include <arm_neon.h>
 
-#include "../kernels.h"
-
 BEGIN_ARM_TARGET(dotprod)
 #include "neon.h"
 

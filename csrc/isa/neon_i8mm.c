@@ -3,8 +3,6 @@
 #if BUILDS_neon_i8mm
 #include <arm_neon.h>
 
-#include "../kernels.h"
-
 BEGIN_ARM_TARGET(i8mm)
 #include "neon.h"
 

@@ -33,9 +33,12 @@
 #define END_TARGET
 #endif
 
-/* Every processor with one of these extensions has Armv8.2, and some assemblers insist on it. */
+/* Every processor with one of these extensions has Armv8.2, and GNU's assembler insists on it. gcc cannot inline
+ * across a step down, so a later architecture is kept, and our own headers must come after this. */
 #ifdef __clang__
 #define BEGIN_ARM_TARGET(extension) BEGIN_TARGET(#extension)
+#elif defined(__ARM_FEATURE_JCVT) /* Armv8.3 and later */
+#define BEGIN_ARM_TARGET(extension) BEGIN_TARGET("+" #extension)
 #else
 #define BEGIN_ARM_TARGET(extension) BEGIN_TARGET("arch=armv8.2-a+" #extension)
 #endif
