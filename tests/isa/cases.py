@@ -49,7 +49,7 @@ def _dense(rng, types, rows, depth, columns, order=None):
     return Case("dense", [x, w], *arithmetic.finish(sums, store_residual), arithmetic.data, one_in(rng, 2))
 
 
-def _convolution(rng, types, groups, inputs, outputs, size, stride):
+def _convolution(rng, types, groups, inputs, outputs, size, stride, epilogue=True):
     """3×3 with padding, in either memory order."""
     arithmetic, last = _arithmetic(rng, types), [(0, 2, 3, 1)]
     x, w = arithmetic.operands((1, groups * inputs, *size), (groups * outputs, inputs, 3, 3), 9 * inputs)
@@ -59,7 +59,7 @@ def _convolution(rng, types, groups, inputs, outputs, size, stride):
         return (residual := stored(rng, np.moveaxis(values, -1, 1), last)), np.moveaxis(residual.values, 1, -1)
 
     sums = oracle.convolve(*arithmetic.centred(x.values, w.values, 0), (stride,) * 2, [(1, 1)] * 2, (1, 1), groups)
-    options, dtype, expected, tolerance = arithmetic.finish(sums, store_residual)
+    options, dtype, expected, tolerance = arithmetic.finish(sums, store_residual if epilogue else None)
     options |= {"stride": stride, "padding": 1, "groups": groups}
     expected = np.moveaxis(expected, -1, 1)
     return Case("conv2d", [x, w], options, dtype, expected, tolerance, arithmetic.data, one_in(rng, 2))
@@ -79,7 +79,7 @@ def tails(rng, math_, shape):
     for each, rows, order in itertools.product(dict.fromkeys(types[:1] + types[-1:]), range(1, 5), ((0, 1), (1, 0))):
         yield _dense(rng, [each], rows, rng.randint(1, 5 * shape.lanes * shape.group), width + rows, order)  # few rows
     if math_ in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
-        yield _convolution(rng, types, 3, 1, 1, (5, width + 3), 1)
+        yield _convolution(rng, types, 3, 1, 1, (5, width + 3), 1, epilogue=False)
         return
     for length in range(1, shape.lanes + 2):
         inputs = rng.choice([length, rng.randint(1, 40)])

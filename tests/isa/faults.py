@@ -25,6 +25,8 @@ def plant(toolchain, isa, name, right, wrong):
     text = (sources / "isa" / name).read_text()
     assert text.count(right) == 1, f"{name} no longer has {right!r}"
     (sources / "isa" / name).write_text(text.replace(right, wrong))
-    faulty = compile_file(toolchain, sources / "isa" / f"{isa}.c", folder / f"{isa}.o", "-O1")
-    link_guests(toolchain, folder, [faulty], sources)
+    if isa == "avx_vnni":  # its guest compiles it anew
+        link_guests(toolchain, folder, sources=sources)
+    else:
+        link_guests(toolchain, folder, [compile_file(toolchain, sources / f"isa/{isa}.c", folder / f"{isa}.o", "-O1")])
     return folder
