@@ -110,6 +110,12 @@ static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int6
     const int64_t bytes = width * sizeof(SCALAR);
     for (uint64_t depth = first; count--; depth++, weights += stride) {
         char *lanes = panel + depth / GROUP * bytes;
+        if (GROUP == 2 && count && depth % 2 == 0) { /* both halves at once */
+            for (int64_t at = 0; at < bytes; at += VECTOR_BYTES)
+                STORE(lanes + at, (LOAD(vu32, weights + at) & 0xffff) | LOAD(vu32, weights + stride + at) << 16);
+            count--, depth++, weights += stride;
+            continue;
+        }
         for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
             vu32 v = LOAD(vu32, weights + at);
             const int bits = 32 / GROUP, shift = depth % GROUP * bits;

@@ -87,6 +87,8 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
     )
     cycles = _kernel_cycles(nest, tile) + jobs * (150 + height * (100 + 50 * width / _STRIP))
     cycles += work.finishing(problem, nest, tile, fused=True)
+    if nest.outputs < tile.lanes:
+        cycles += 30 * nest.pixels  # each pixel is copied in and out in pieces
     if not cut.in_place:
         staged = slices.kernel * (lines.span(height) if lines.dilation == 1 else height * lines.kernel)
         pixels = min(last.size, (width - 1) * last.stride + (last.kernel - 1) * last.dilation + 1)

@@ -67,7 +67,7 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
     inputs = min(nest.inputs, _CHUNK_DEPTH if by_column or rows <= _ROWS_AT_ONCE else _REREAD_DEPTH)
     if rows > _ROWS_AT_ONCE:
         most = min(most, machine().l2_bytes // 2 // (inputs * nest.w.dtype.itemsize))
-        cycles = (1.1 if by_column else 1.4) * cycles + divide_up(nest.inputs, inputs) * (
+        cycles = (1.2 if by_column else 1.4) * cycles + divide_up(nest.inputs, inputs) * (
             100 + 2.5 * rows * nest.outputs / tile.lanes
         )
     most = min(most, int(nest.outputs * LONGEST_JOB_CYCLES / cycles))
@@ -75,7 +75,9 @@ def _schedule(problem: MatmulProblem, nest: Nest, parameters: Parameters) -> Sch
     jobs = groups * divide_up(nest.outputs, outputs)
     cycles = groups * cycles + 180 * jobs + work.finishing(problem, nest, tile, fused=False)
     fields = {"threads": threads, "block_inputs": inputs, "block_outputs": outputs}
-    return Schedule(lib.DSP_FEW_ROWS, nest, tile, seconds_for(cycles, problem.bytes, jobs, threads), fields)
+    constants = problem.prepacked * problem.w.bytes
+    seconds = seconds_for(cycles, problem.bytes - constants, jobs, threads, constants)
+    return Schedule(lib.DSP_FEW_ROWS, nest, tile, seconds, fields)
 
 
 class FewRows(Native[MatmulProblem]):

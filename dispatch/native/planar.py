@@ -115,7 +115,9 @@ class PlanarConv(_Planar[ConvProblem]):
     def schedule(self, problem: ConvProblem, parameters: Parameters) -> Schedule:
         nest = nest_of(problem)
         nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
-        return _schedule(problem, nest, parameters, in_order=False)
+        schedule = _schedule(problem, nest, parameters, in_order=False)
+        interleaved = nest.outputs > 1 and nest.out.channel == 1  # each plane's job touches every cache line
+        return schedule._replace(seconds=schedule.seconds * (1.5 if interleaved else 1))
 
 
 class PlanarFilter(_Planar[FilterProblem]):

@@ -123,7 +123,7 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, tiling: _Tiling, cut:
     products = tile.cycles(tiles / tile_jobs, depth, nest.outputs) + 40 * divide_up(nest.outputs, tile.width)
     cycles += tile_jobs * planes * products
     if not problem.prepacked:
-        cycles += work.packing(nest, tile) + planes * depth * vectors * (2 if tile.group == 1 else 9)
+        cycles += work.packing(nest, tile) + planes * depth * vectors * (2 if tile.group == 1 else 14)
     cycles = groups * cycles + work.finishing(problem, nest, tile, fused=False) + 300 * jobs
     if nest.out.channel != 1 and (last.dilation > 1 or strip * last.tile < 8):
         cycles += problem.out.size * 0.8  # too short or too scattered to transpose by vectors
