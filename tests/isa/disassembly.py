@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from build import objects
+from toolchains import objects
 
 # The instruction that takes in a sum, per kernel
 _X86_FLOATS = {"multiply_f32": "vfmadd231ps", "multiply_f64": "vfmadd231pd"}

@@ -2,7 +2,7 @@
 
 import shutil
 
-from build import BUILD, ROOT, compile_file, link_guests
+from toolchains import BUILD, ROOT, compile_file, link_guests
 
 # The table, its file, and the edit
 FAULTS = [

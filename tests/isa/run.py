@@ -11,8 +11,7 @@ from functools import partial
 
 import faults
 from machines import MACHINES
-
-from build import BUILD, COMPILERS, HERE, ROOT, build_extension, link_guests, run
+from toolchains import BUILD, COMPILERS, HERE, ROOT, build_extension, link_guests, run
 
 ARM = BUILD / "arm"
 
