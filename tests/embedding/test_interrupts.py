@@ -1,5 +1,6 @@
 """Ctrl-C gets through long calls. Python handles it between two C calls, so none of those may be long."""
 
+import gc
 import signal
 
 import numpy as np
@@ -45,11 +46,17 @@ LONG_CALLS = {
 
 @pytest.fixture
 def interrupt_soon():
-    """After 50 ms of this process's own work, however busy the machine is."""
+    """After 50 ms of this process's own work, however busy the machine is.
+
+    Python discards an interrupt that lands in a garbage collector's callback, and hypothesis installs one. So the
+    collector is off, and the timer repeats: a lost interrupt would leave some of these calls running for hours.
+    """
+    gc.disable()
     before = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    yield lambda: signal.setitimer(signal.ITIMER_PROF, 0.05)
+    yield lambda: signal.setitimer(signal.ITIMER_PROF, 0.05, 5)
     signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, before)
+    gc.enable()
 
 
 @pytest.mark.parametrize("name", LONG_CALLS)
@@ -63,6 +70,7 @@ def test_an_interrupt_stops_the_work_and_the_next_call_is_right(name, interrupt_
     with dispatch.config(threads=2), pytest.raises(KeyboardInterrupt):
         interrupt_soon()
         function(*args, **{"output" if name == "native.planar" else "out": out}, impl=name)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     assert np.count_nonzero(out.reshape(-1)[::101]) < out.size / 101 / 2
     check_every_kernel()
 
