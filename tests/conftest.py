@@ -12,6 +12,7 @@ hypothesis.settings.register_profile(
     max_examples=int(os.environ.get("DISPATCH_TEST_EXAMPLES", 150)),
     database=None,
     deadline=None,
+    derandomize=False,  # hypothesis turns it on under CI, and would then ignore the seed
     report_multiple_bugs=False,
     suppress_health_check=list(hypothesis.HealthCheck),
 )

@@ -62,7 +62,7 @@ def check_package(isa, toolchain, examples, seed):
         DISPATCH_MAX_ISA="", DISPATCH_DISABLE="mkl", OPENBLAS_CORETYPE="",
         DISPATCH_TEST_EXAMPLES=str(examples), DISPATCH_TEST_SEED=str(seed),
     )  # fmt: skip
-    if not re.match(r"\d+ passed(, \d+ deselected)? in", summary := printed.splitlines()[-1]):
+    if not re.match(r"\d+ passed(, \d+ deselected)?(, \d+ warnings?)? in", summary := printed.splitlines()[-1]):
         raise Failure(printed)
     return summary
 
