@@ -116,7 +116,7 @@ class PlanarConv(_Planar[ConvProblem]):
         nest = nest_of(problem)
         nest = nest._replace(groups=(1,), outputs=problem.out.shape[1], multiplier=nest.outputs)
         schedule = _schedule(problem, nest, parameters, in_order=False)
-        interleaved = nest.outputs > 1 and nest.out.channel == 1  # each plane's job touches every cache line
+        interleaved = nest.outputs >= 8 and nest.out.channel == 1  # then each pixel of a plane costs a cache line
         return schedule._replace(seconds=schedule.seconds * (1.5 if interleaved else 1))
 
 

@@ -36,9 +36,9 @@ class Small(Native[MatmulProblem]):
         if nest.inputs * nest.outputs * tile.lane_bytes > machine().l1_bytes // 2:
             each *= 1.2
         if not in_place:
-            each += 1.5 * work.packing(nest, tile) + (nest.x.dtype != problem.sum_type) * (
-                30 + nest.pixels * nest.inputs / 4
-            )
+            each += work.packing(nest, tile) * (1.5 if nest.outputs < tile.lanes else 1) + (
+                nest.x.dtype != problem.sum_type
+            ) * (30 + nest.pixels * nest.inputs / 4)
         threads = thread_count(problem, nest.group_count * each, parameters)
         block = divide_up(nest.group_count, 1 if threads == 1 else threads * JOBS_PER_THREAD)
         block = min(block, nest.groups[-1], divide_up(10**7, int(each)))
