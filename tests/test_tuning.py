@@ -116,7 +116,7 @@ def test_tuning_drops_the_losers_packed_weights(fakes):
     dispatch.matmul(A, weights)
     dispatch.tune(dispatch.matmul, A, weights)
     dispatch.matmul(A, weights)
-    assert [name for name, _ in weights._forms._forms] == ["mkl.better"]
+    assert [name for name, _ in weights._forms.made] == ["mkl.better"]
 
 
 def test_tune_refuses_what_it_cannot_do():

@@ -4,7 +4,7 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from dispatch.core.devices import Array
 from dispatch.core.prepacked import Forms
@@ -12,6 +12,7 @@ from dispatch.core.problems import Problem
 from dispatch.core.quant import Quant
 
 P = TypeVar("P", bound=Problem)
+Clamp: TypeAlias = tuple[float, float] | None
 
 
 @dataclass(slots=True)
@@ -23,14 +24,16 @@ class Arguments:
     w: Array
     bias: Array  # contiguous and of the sum's type (the result's if `narrow_bias`), or None
     residual: Array
-    clamp: tuple[float, float] | None  # ReLU's too; integers within the sum's type where it acts on integers
+    clamp: Clamp  # ReLU's too; integers within the sum's type where it acts on integers
     quant: Quant | None
     forms: Forms | None  # a prepacked `w` keeps its packed forms here
 
 
-# A plan may have an attribute `bare(out, x, w)`, for calls that have no other values and that take microseconds.
-# If that returns anything but 0, the plan itself is called.
 Plan: TypeAlias = Callable[[Arguments], None]
+# A plan that reads only its arrays' addresses may have an attribute `make_shortcut(clamp, prepacked)`, which gives this
+# or None. It takes `out, x, w, bias, residual, quant` as the caller spelled them, with no views, and returns 0 if it
+# ran. Otherwise the plan itself is called.
+Shortcut: TypeAlias = Callable[[Array, Array, Any, Array, Array, Quant | None], int]
 Parameters: TypeAlias = Mapping[str, int]
 
 

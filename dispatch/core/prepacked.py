@@ -19,20 +19,20 @@ class Forms:
     """Packed forms by implementation name and by whatever else shaped them."""
 
     def __init__(self) -> None:
-        self._forms: dict[tuple[str, Hashable], Any] = {}
+        self.made: dict[tuple[str, Hashable], Any] = {}
 
     def get(self, implementation: str, shaped_by: Hashable, make: Callable[[], T]) -> T:
         key = (implementation, shaped_by)
-        form: T | None = self._forms.get(key)
+        form: T | None = self.made.get(key)
         if form is None:
             # No lock, so none can be left held by a fork: racing threads each pack, and one form stays.
-            form = self._forms.setdefault(key, make())
+            form = self.made.setdefault(key, make())
         return form
 
     def drop(self, implementations: Container[str]) -> None:
-        for key in self._forms.copy():
+        for key in self.made.copy():
             if key[0] in implementations:
-                self._forms.pop(key, None)
+                self.made.pop(key, None)
 
 
 class Prepacked:

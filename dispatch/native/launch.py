@@ -12,11 +12,11 @@ from dispatch.bindings.native import address, ffi, lib
 from dispatch.core import memory
 from dispatch.core.devices import Array
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments, Plan
+from dispatch.core.implementation import Arguments, Clamp, Plan, Shortcut
 from dispatch.core.quant import Quant, derived
 from dispatch.native.nest import Nest
 
-_SHORT_CALL = 1e-4
+_SHORT_CALL = 2e-3
 SLICE_SECONDS = 0.05
 _MAX_VALUES_PER_QUANT = 16
 _PACKED_BYTES_PER_SECOND = 5e8  # at worst: gathered from far apart, into pages that are new
@@ -26,16 +26,17 @@ Run = Callable[..., int]  # as `run_on_arrays`
 
 class Values(NamedTuple):
     pointer: Any
-    weights_key: bytes  # whatever in them shapes packed weights
+    x_zero: int = 0
+    weights_key: bytes = b""  # the weights' zero points, if any is not 0
     arrays: tuple[Any, ...] = ()  # keeps what they point to alive
 
 
 @functools.lru_cache(maxsize=256)
-def _clamp_values(clamp: tuple[float, float] | None) -> Values:
-    return Values(ffi.new("dsp_values *", clamp or (-math.inf, math.inf)), b"")
+def _clamp_values(clamp: Clamp) -> Values:
+    return Values(ffi.new("dsp_values *", clamp or (-math.inf, math.inf)))
 
 
-def _quant_values(quant: Quant, clamp: tuple[float, float] | None, channels: int) -> Values:
+def _quant_values(quant: Quant, clamp: Clamp, channels: int) -> Values:
     values = ffi.new("dsp_values *", clamp or (-math.inf, math.inf))
     values.x_zero, values.out_zero = quant.x_zero_point, quant.out_zero_point
     values.residual_scale, values.residual_zero = quant.residual_scale, quant.residual_zero_point
@@ -44,13 +45,10 @@ def _quant_values(quant: Quant, clamp: tuple[float, float] | None, channels: int
         values.scale = address(scale := np.full(channels, quant.scale))
     if quant.w_zero_point.any():
         values.w_zero = address(zero := np.full(channels, quant.w_zero_point))
-    return Values(values, b"" if zero is None else zero.tobytes(), (scale, zero))
+    return Values(values, values.x_zero, b"" if zero is None else zero.tobytes(), (scale, zero))
 
 
-def values_of(arguments: Arguments, channels: int) -> Values:
-    quant, clamp = arguments.quant, arguments.clamp
-    if quant is None:
-        return _clamp_values(clamp)
+def _values_of(quant: Quant, clamp: Clamp, channels: int) -> Values:
     known: dict[Hashable, Values] = derived(quant, "native", dict)
     if (values := known.get((clamp, channels))) is None:
         if len(known) >= _MAX_VALUES_PER_QUANT:
@@ -80,34 +78,28 @@ def _runner(threads: int, jobs: int, seconds: float) -> Run:
     return run
 
 
-def _packer(plan: Any, name: str, nest: Nest) -> Callable[[Arguments, Values], NDArray[np.uint8]]:
-    geometry = tuple((axis.kernel, axis.tile) for axis in nest.axes)
-    # A string, because it keeps its hash. The instruction set is fixed for the life of the process.
-    form = repr((plan.algorithm, plan.math, plan.block_inputs, plan.packed_form, nest.w, nest.x.dtype, geometry))
-    form += repr((nest.groups, nest.inputs, nest.outputs, nest.channel_step))
-    proves_bound = plan.algorithm == lib.DSP_WINOGRAD and plan.math == lib.DSP_MATH_I16
-    centre, size, none = 128 if nest.x.dtype.kind == "u" else 0, plan.packed_bytes, id(None)
-    run = _runner(plan.threads, plan.pack_jobs, size / _PACKED_BYTES_PER_SECOND / plan.threads)
+class _Packer:
+    """Packs the weights of one plan. Those that it could not pack exactly give an empty array."""
 
-    def pack(w: Any, values: Values) -> NDArray[np.uint8]:
-        packed = memory.empty(size, np.uint8)
-        status = run(plan, values.pointer, none, none, id(w), id(packed), none, none, 0, plan.pack_jobs)
+    def __init__(self, plan: Any, nest: Nest) -> None:
+        self._plan, self._centre = plan, 128 if nest.x.dtype.kind == "u" else 0
+        self._proves_bound = plan.algorithm == lib.DSP_WINOGRAD and plan.math == lib.DSP_MATH_I16
+        self._run = _runner(plan.threads, plan.pack_jobs, plan.packed_bytes / _PACKED_BYTES_PER_SECOND / plan.threads)
+        geometry = tuple((axis.kernel, axis.tile) for axis in nest.axes)
+        # A string, because it keeps its hash. The instruction set is fixed for the life of the process.
+        self._form = repr((plan.algorithm, plan.math, plan.block_inputs, plan.packed_form, nest.w, nest.x.dtype))
+        self._form += repr((geometry, nest.groups, nest.inputs, nest.outputs, nest.channel_step))
+
+    def form(self, values: Values) -> Hashable:
+        """All that shapes the packed weights."""
+        return self._form, values.weights_key, self._proves_bound and values.x_zero == self._centre
+
+    def pack(self, w: Array, values: Values) -> NDArray[np.uint8]:
+        plan, none = self._plan, id(None)
+        packed = memory.empty(plan.packed_bytes, np.uint8)
+        status = self._run(plan, values.pointer, none, none, id(w), id(packed), none, none, 0, plan.pack_jobs)
         _check(status, plan)
         return np.empty(0, np.uint8) if status else packed
-
-    def packed_weights(arguments: Arguments, values: Values) -> NDArray[np.uint8]:
-        if nest.swapped or arguments.forms is None:
-            packed = pack(arguments.x if nest.swapped else arguments.w, values)
-        else:
-            key: Hashable = form
-            if proves_bound or values.weights_key:
-                key = (form, values.weights_key, proves_bound and values.pointer.x_zero == centre)
-            packed = arguments.forms.get(name, key, lambda: pack(arguments.w, values))
-        if not packed.size:
-            raise Declined("With these weights and zero points, integer Winograd could overflow.")
-        return packed
-
-    return packed_weights
 
 
 def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Callable[[], Plan] | None = None) -> Plan:
@@ -115,24 +107,43 @@ def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Ca
     jobs, swapped = plan.jobs, nest.swapped
     channels = nest.group_count * nest.outputs if nest.channel_step else nest.outputs
     run = _runner(plan.threads, jobs, seconds)
-    packed_weights = _packer(plan, name, nest) if plan.shared_panels else None
-    plain, none = _clamp_values(None), id(None)
-    no_values = plain.pointer
+    packer = _Packer(plan, nest) if plan.shared_panels else None
 
     def launch(a: Arguments) -> None:
-        values = plain if a.clamp is None and a.quant is None else values_of(a, channels)
-        packed = None if packed_weights is None else packed_weights(a, values)
-        x, w = (a.w, a.x) if swapped else (a.x, a.w)
+        values = _clamp_values(a.clamp) if a.quant is None else _values_of(a.quant, a.clamp, channels)
+        x, w, packed = (a.w, a.x, None) if swapped else (a.x, a.w, None)
+        if packer is not None:
+            pack = functools.partial(packer.pack, w, values)
+            packed = pack() if swapped or a.forms is None else a.forms.get(name, packer.form(values), pack)
+            if not packed.size:
+                raise Declined("With these weights and zero points, integer Winograd could overflow.")
         if status := run(plan, values[0], id(a.out), id(x), id(w), id(packed), id(a.bias), id(a.residual), 0, jobs):
             _check(status, plan)
             assert if_not_finite is not None
             if_not_finite()(a)
 
-    def bare(out: Array, x: Array, w: Array) -> int:
-        """For a call with no epilogue that takes microseconds. If the status is not 0, `launch` must run."""
-        status: int = run(plan, no_values, id(out), id(x), id(w), none, none, none, 0, jobs)
-        return status
+    def make_shortcut(clamp: Clamp, prepacked: bool) -> Shortcut | None:
+        if packer is not None and (swapped or not prepacked):
+            return None
+        constant = _clamp_values(clamp)
+        constant_key = packer and (name, packer.form(constant))
 
-    if packed_weights is None and not swapped and seconds < _SHORT_CALL:
-        launch.bare = bare  # type: ignore[attr-defined]
+        def shortcut(out: Array, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None) -> int:
+            values = constant if quant is None else _values_of(quant, clamp, channels)
+            packed = None
+            if prepacked:
+                if packer is not None:
+                    packed = w._forms.made.get(constant_key if quant is None else (name, packer.form(values)))
+                    if packed is None or not len(packed):
+                        return -1
+                w = w._array
+            if swapped:
+                x, w = w, x
+            return run(plan, values[0], id(out), id(x), id(w), id(packed), id(bias), id(residual), 0, jobs)
+
+        return shortcut
+
+    # What a shortcut gives up on is run again from the start, which a long call would feel.
+    if seconds < _SHORT_CALL:
+        launch.make_shortcut = make_shortcut  # type: ignore[attr-defined]
     return launch

@@ -12,7 +12,7 @@ import numpy as np
 from dispatch.core import memory
 from dispatch.core.devices import Array, array_module
 from dispatch.core.dtypes import DType
-from dispatch.core.problems import Epilogue, Operand, Problem, ProductProblem, Shape, dense_strides
+from dispatch.core.problems import Operand, Problem, Shape, dense_strides
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import Adapter, viewed
 
@@ -71,10 +71,3 @@ class Binding:
     bias: Adapter = None
     residual: Adapter = None
     clamp: tuple[float, float] | None = None
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether the caller's `x`, `w` and result are all that the plan needs, just as they are."""
-        problem = self.problem
-        plain = not isinstance(problem, ProductProblem) or (problem.epilogue == Epilogue() and not problem.prepacked)
-        return plain and self.x is self.w is self.result.view is None

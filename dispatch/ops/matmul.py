@@ -61,8 +61,8 @@ def _bind(
     return bind_product(MatmulProblem, given, result, sum_type, adapters, w.shape[-1], activation, op=op, x=x, w=w)
 
 
-def describe_matmul(given: Given, dtype: Any, *_chars: str) -> Binding:
-    """`_chars` keep apart types that compare equal but give different scalars, such as long and long long."""
+def describe_matmul(given: Given, _a_char: str, _b_char: str, dtype: Any) -> Binding:
+    """The characters keep apart types that compare equal but give different scalars, such as long and long long."""
     a, b = native_order(given.x.dtype), native_order(given.w.dtype)
     if given.x.ndim == 0 or given.w.ndim == 0:
         raise ValueError(f"matmul needs arrays with at least one axis, not shapes {given.x.shape} and {given.w.shape}")
@@ -140,7 +140,7 @@ def _unusual_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None) -> A
     if not (is_numeric(a.dtype) and is_numeric(b.dtype)):
         raise _LeftToNumpy
     try:
-        return call(describe_matmul, (dtype, a.dtype.char, b.dtype.char), a, b, None, None, None, out, impl)
+        return call(describe_matmul, (a.dtype.char, b.dtype.char, dtype), a, b, None, None, None, out, impl)
     except (TypeError, ValueError) as error:
         on_host = not any(map(is_cupy, (a, b._array if type(b) is Prepacked else b, out)))
         if out is not None and on_host and type(a) is ndarray and impl is None and type(error) is not UnsupportedError:
@@ -171,7 +171,7 @@ def matmul(
     if ours:
         try:
             if usual:
-                result = call(describe_matmul, (dtype, left, right), a, b, None, None, None, None, impl)
+                result = call(describe_matmul, (left, right, dtype), a, b, None, None, None, None, impl)
             else:
                 result = _unusual_matmul(a, b, out, dtype, impl)
         except _LeftToNumpy:

@@ -26,6 +26,7 @@ INTERCEPTING = frozenset({("intercept", True)})
 _routines: dict[Hashable, Routine] = {}
 _overrides = settings.OVERRIDES.get
 _PLAIN = frozenset({type(None), bool, int, float, str})
+_TYPES = (type, dtype)
 _SEQUENCES = frozenset({tuple, list, ndarray, range})
 settings.on_change.append(_routines.clear)
 
@@ -97,7 +98,7 @@ def _find(
     except KeyError:
         if _is_plain(options):
             key = describe, _marshalled(options, 2), *rest
-        elif isinstance(options[-1], type | dtype) and _is_plain(options[:-1]):
+        elif isinstance(options[-1], _TYPES) and _is_plain(options[:-1]):
             key = describe, _with_dtype(options), *rest
     except TypeError:  # an unhashable option, which `describe` will name if it is wrong
         key = None
@@ -138,26 +139,31 @@ def call(
     if bias is None and residual is None and quant is None:
         epilogue_key: Hashable = None
     elif quant is None or isinstance(quant, Quant):
-        epilogue_key = (
-            None if bias is None else signature(bias if type(bias) is ndarray else (bias := as_array("bias", bias))),
-            None if residual is None else signature(residual := as_array("residual", residual)),
-            None if quant is None else quant._signature,
-        )
+        if type(bias) is ndarray:
+            bias_key: Hashable = bias.shape, bias.strides, bias.dtype, bias.flags.aligned
+        else:
+            bias_key = None if bias is None else signature(bias := as_array("bias", bias))
+        if type(residual) is ndarray:
+            residual_key: Hashable = residual.shape, residual.strides, residual.dtype, residual.flags.aligned
+        else:
+            residual_key = None if residual is None else signature(residual := as_array("residual", residual))
+        epilogue_key = bias_key, residual_key, None if quant is None else quant._signature
     else:
         raise TypeError(f"quant must be a dispatch.Quant, not {type(quant).__name__}")
     try:
-        try:  # `marshal` keeps 1, 1.0 and True apart, several times faster than `_typed`
-            options_key: Hashable = _marshalled(options, 2)
-        except ValueError:
-            options_key = _with_dtype(options)
+        # `marshal` keeps 1, 1.0 and True apart, several times faster than `_typed`.
+        if options and options[-1] is not None and isinstance(options[-1], _TYPES):
+            options_key: Hashable = _with_dtype(options)
+        else:
+            options_key = _marshalled(options, 2)
         routine = _routines[describe, options_key, x_key, w_key, epilogue_key, impl, _overrides()]
     except (KeyError, ValueError, TypeError):
         routine = None
     if routine is None:
         rest = (x_key, w_key, epilogue_key, impl, _overrides())
         routine = _find(describe, options, rest, (x, w, bias, residual, quant), out, impl)
-    elif (bare := routine.bare) is not None and out is None and not recordings:
+    elif (shortcut := routine.shortcut) is not None and out is None and not recordings:
         result = routine.allocate()
-        if not bare(result, x, w):
+        if not shortcut(result, x, w, bias, residual, quant):
             return result
     return routine.run(x, w, bias, residual, quant, out)

@@ -9,13 +9,14 @@ from typing import Any
 
 from numpy import ndarray
 
+from dispatch.bindings.native import address
 from dispatch.choice.selection import Selection
 from dispatch.core import clock, settings
 from dispatch.core.calls import record, recordings
 from dispatch.core.devices import Array, is_cupy, overlap_test
 from dispatch.core.dtypes import native_order
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments
+from dispatch.core.implementation import Arguments, Shortcut
 from dispatch.core.notation import problem_line
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
@@ -47,7 +48,7 @@ def check_out(out: Any, binding: Binding, x: Array) -> bool:
 class Routine:
     """What calls with like arguments share: the binding, the selection and its first plan."""
 
-    __slots__ = ("allocate", "bare", "binding", "fitting_out", "name", "plan", "selection", "view")
+    __slots__ = ("allocate", "binding", "fitting_out", "make_shortcut", "name", "plan", "selection", "shortcut", "view")
 
     def __init__(self, binding: Binding, impl: str | None) -> None:
         self.binding, self.view = binding, binding.result.view
@@ -59,7 +60,8 @@ class Routine:
 
             self.selection = autotuned(self.selection)
         self.name, self.plan = self.selection.first()
-        self.bare = getattr(self.plan, "bare", None) if binding.is_bare else None
+        self.shortcut: Shortcut | None = None
+        self.make_shortcut = getattr(self.plan, "make_shortcut", None)
         if now.verbose:
             _log_once(f"{problem_line(binding.problem)}  # {self.name} ({self.selection.source})")
 
@@ -79,6 +81,11 @@ class Routine:
             quant,
             forms,
         )
+        if (make_shortcut := self.make_shortcut) is not None:
+            self.make_shortcut = None
+            adapted = (arguments.out, arguments.x, arguments.w, arguments.bias, arguments.residual)
+            if list(map(address, adapted)) == list(map(address, (result, x, w, bias, residual))):  # none is a copy
+                self.shortcut = make_shortcut(binding.clamp, forms is not None)
         try:
             self.plan(arguments)
             name = self.name
