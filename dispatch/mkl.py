@@ -44,11 +44,11 @@ def _8_bit_sums_are_exact() -> bool:
 
 def _subtract_zero_points(sums: Array, x: Array, w: Array, quant: Quant) -> None:
     """MKL's own offsets are int8 scalars, which cannot hold ours."""
-    x_zero_point = np.int32(quant.x_zero_point)
+    x_zero_point = np.int32(quant._x_zero_point)
     if x_zero_point:
         sums -= x_zero_point * w.sum(-2, INT32, keepdims=True)
-    if quant.w_zero_point.any():
-        sums -= (x.sum(-1, INT32, keepdims=True) - x_zero_point * x.shape[-1]) * quant.w_zero_point
+    if quant._w_zero_point.any():
+        sums -= (x.sum(-1, INT32, keepdims=True) - x_zero_point * x.shape[-1]) * quant._w_zero_point
 
 
 class _Gemm(Gemm):

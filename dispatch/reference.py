@@ -38,8 +38,8 @@ def _centred_operands(xp: Any, problem: ProductProblem, arguments: Arguments, w_
         working = FLOAT64  # still exact, and BLAS does the work
     x, w = arguments.x.astype(working, copy=False), arguments.w.astype(working, copy=False)
     if (quant := arguments.quant) is not None:
-        x = x - working.type(quant.x_zero_point)
-        w = w - along_axis(xp.asarray(quant.w_zero_point), w_axis, w.ndim)
+        x = x - working.type(quant._x_zero_point)
+        w = w - along_axis(xp.asarray(quant._w_zero_point), w_axis, w.ndim)
     return x, w
 
 

@@ -132,11 +132,11 @@ def test_quant_is_immutable_and_copies_its_arrays():
     scale = np.float32([1, 2])
     quant = Quant(scale=scale)
     scale[0] = 5
-    assert quant.scale.tolist() == [1, 2]
+    assert quant._scale.tolist() == [1, 2]
     with pytest.raises(AttributeError):
-        quant.scale = scale
+        quant._scale = scale
     with pytest.raises(ValueError, match="read-only"):
-        quant.scale[0] = 5
+        quant._scale[0] = 5
 
 
 def test_a_result_too_large_to_allocate_is_a_memory_error():

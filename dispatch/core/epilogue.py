@@ -30,8 +30,8 @@ def _smooth(xp: Any, name: str, v: Array) -> Array:
 
 def _scaled_residual(residual: Array, quant: Quant) -> Array:
     wide = FLOAT32 if is_float(residual.dtype) else INT32
-    centred = residual.astype(wide) - wide.type(quant.residual_zero_point)
-    return centred.astype(FLOAT32) * np.float32(quant.residual_scale)
+    centred = residual.astype(wide) - wide.type(quant._residual_zero_point)
+    return centred.astype(FLOAT32) * np.float32(quant._residual_scale)
 
 
 def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
@@ -41,8 +41,8 @@ def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
     with np.errstate(all="ignore"):
         if arguments.bias is not None:
             sums += along_axis(arguments.bias.astype(sums.dtype, copy=False), *channels)
-        if quant is not None and quant.scale is not None:
-            sums = sums.astype(FLOAT32) * along_axis(xp.asarray(quant.scale), *channels)
+        if quant is not None and quant._scale is not None:
+            sums = sums.astype(FLOAT32) * along_axis(xp.asarray(quant._scale), *channels)
             if arguments.residual is not None:
                 sums += _scaled_residual(arguments.residual, quant)
         elif arguments.residual is not None:
@@ -55,6 +55,6 @@ def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
         if quant is not None and out.dtype.itemsize == 1:
             limits = np.iinfo(out.dtype)
             # fmax sends NaN, which only a float residual or Inf - Inf can bring, to the lowest value.
-            sums = xp.minimum(xp.fmax(xp.rint(sums) + quant.out_zero_point, limits.min), limits.max)
+            sums = xp.minimum(xp.fmax(xp.rint(sums) + quant._out_zero_point, limits.min), limits.max)
         if sums is not out:
             out[...] = sums

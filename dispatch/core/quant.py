@@ -50,14 +50,14 @@ class Quant:
     """
 
     __module__ = "dispatch"
-    __slots__ = (*_FIELDS, "_derived", "_signature")
+    __slots__ = (*(f"_{name}" for name in _FIELDS), "_derived", "_signature")
 
-    x_zero_point: int
-    w_zero_point: NDArray[np.int32]
-    scale: NDArray[np.float32] | None
-    out_zero_point: int
-    residual_scale: float
-    residual_zero_point: int
+    _x_zero_point: int
+    _w_zero_point: NDArray[np.int32]
+    _scale: NDArray[np.float32] | None
+    _out_zero_point: int
+    _residual_scale: float
+    _residual_zero_point: int
     _derived: dict[Hashable, Any]
     _signature: Hashable
 
@@ -72,7 +72,7 @@ class Quant:
         residual_zero_point: int = 0,
     ) -> None:
         def keep(name: str, value: object) -> None:
-            object.__setattr__(self, name, value)
+            object.__setattr__(self, f"_{name}", value)
 
         keep("x_zero_point", int(_frozen_copy("x_zero_point", x_zero_point, INT32)))
         keep("w_zero_point", _frozen_copy("w_zero_point", w_zero_point, INT32, per_channel=True))
@@ -81,13 +81,13 @@ class Quant:
         keep("residual_scale", float(_frozen_copy("residual_scale", residual_scale, FLOAT32)))
         keep("residual_zero_point", int(_frozen_copy("residual_zero_point", residual_zero_point, INT32)))
         for name, neutral in (("out_zero_point", 0), ("residual_scale", 1), ("residual_zero_point", 0)):
-            if scale is None and getattr(self, name) != neutral:
-                raise ValueError(f"{name}={getattr(self, name)} needs a scale: without one the result is the int32 sum")
-        keep("_derived", {})
+            if scale is None and (value := getattr(self, f"_{name}")) != neutral:
+                raise ValueError(f"{name}={value} needs a scale: without one the result is the int32 sum")
+        keep("derived", {})
         # All that validation depends on, so that new values need no new plan and skip no check.
-        zero_points = (self.x_zero_point, self.w_zero_point, self.out_zero_point, self.residual_zero_point)
-        shapes = (self.w_zero_point.shape, None if self.scale is None else self.scale.shape)
-        keep("_signature", (shapes, *map(_ranges_holding, zero_points)))
+        zero_points = (self._x_zero_point, self._w_zero_point, self._out_zero_point, self._residual_zero_point)
+        shapes = (self._w_zero_point.shape, None if self._scale is None else self._scale.shape)
+        keep("signature", (shapes, *map(_ranges_holding, zero_points)))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"Quant is immutable: cannot set {name}")
@@ -96,10 +96,10 @@ class Quant:
         raise AttributeError(f"Quant is immutable: cannot delete {name}")
 
     def __repr__(self) -> str:
-        return f"Quant({', '.join(f'{name}={getattr(self, name)!s}' for name in _FIELDS)})"
+        return f"Quant({', '.join(f'{name}={value!s}' for name, value in self.__getstate__().items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        return {name: getattr(self, f"_{name}") for name in _FIELDS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Quant.__init__(self, **state)

@@ -34,7 +34,7 @@ def without_zero_points(plan: Plan) -> Plan:
     """The libraries multiply integers as they are."""
 
     def checked(arguments: Arguments) -> None:
-        if (quant := arguments.quant) is not None and (quant.x_zero_point or quant.w_zero_point.any()):
+        if (quant := arguments.quant) is not None and (quant._x_zero_point or quant._w_zero_point.any()):
             raise Declined("It takes no zero points for x and w.")
         plan(arguments)
 

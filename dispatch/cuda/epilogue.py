@@ -68,9 +68,9 @@ def _channel_values(quant: Quant, device: str, channels: int) -> Array:
 
     def upload() -> Array:
         values = np.zeros((2, channels), np.int32)
-        values[0] = quant.w_zero_point
-        if quant.scale is not None:
-            values.view(FLOAT32)[1] = quant.scale
+        values[0] = quant._w_zero_point
+        if quant._scale is not None:
+            values.view(FLOAT32)[1] = quant._scale
         return array_module(device).asarray(values)
 
     return kept(lambda constant: derived(quant, (device, channels), constant), upload)
@@ -87,7 +87,7 @@ def call_packer(problem: ProductProblem) -> Callable[[Arguments], Any]:
         if (quant := arguments.quant) is not None:
             start = address(_channel_values(quant, problem.device, channels))
             tables = (start, start + 4 * channels)
-            scalars = (quant.x_zero_point, quant.out_zero_point, quant.residual_zero_point, quant.residual_scale)
+            scalars = (quant._x_zero_point, quant._out_zero_point, quant._residual_zero_point, quant._residual_scale)
         arrays = (arguments.x, arguments.w, arguments.out, arguments.bias, arguments.residual)
         return by_value(pack(*map(address, arrays), *tables, *(arguments.clamp or (0, 0)), *scalars))
 

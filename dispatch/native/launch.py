@@ -38,13 +38,13 @@ def _clamp_values(clamp: Clamp) -> Values:
 
 def _quant_values(quant: Quant, clamp: Clamp, channels: int) -> Values:
     values = ffi.new("dsp_values *", clamp or (-math.inf, math.inf))
-    values.x_zero, values.out_zero = quant.x_zero_point, quant.out_zero_point
-    values.residual_scale, values.residual_zero = quant.residual_scale, quant.residual_zero_point
+    values.x_zero, values.out_zero = quant._x_zero_point, quant._out_zero_point
+    values.residual_scale, values.residual_zero = quant._residual_scale, quant._residual_zero_point
     scale = zero = None
-    if quant.scale is not None:
-        values.scale = address(scale := np.full(channels, quant.scale))
-    if quant.w_zero_point.any():
-        values.w_zero = address(zero := np.full(channels, quant.w_zero_point))
+    if quant._scale is not None:
+        values.scale = address(scale := np.full(channels, quant._scale))
+    if quant._w_zero_point.any():
+        values.w_zero = address(zero := np.full(channels, quant._w_zero_point))
     return Values(values, values.x_zero, b"" if zero is None else zero.tobytes(), (scale, zero))
 
 

@@ -34,7 +34,7 @@ def sum_and_result_types(given: Given, dtype: Any) -> tuple[DType, DType]:
         return dtypes.product_types(x, w, requested)
     if not (is_integer(x) and is_integer(w)):
         raise ValueError(f"quant needs integer operands, not {x} and {w}")
-    if given.quant.scale is None:
+    if given.quant._scale is None:
         if requested is not None and requested != INT32:
             raise ValueError(f"a quant with no scale gives int32, so dtype cannot be {requested}")
         return INT32, INT32
@@ -44,7 +44,7 @@ def sum_and_result_types(given: Given, dtype: Any) -> tuple[DType, DType]:
 
 
 def _check_quant(quant: Quant, given: Given, result: DType, channels: int) -> None:
-    for name, values in (("scale", quant.scale), ("w_zero_point", quant.w_zero_point)):
+    for name, values in (("scale", quant._scale), ("w_zero_point", quant._w_zero_point)):
         if values is not None and values.shape not in ((), (channels,)):
             raise ValueError(f"{name} has {len(values)} values, but there are {channels} output channels")
     owners = {"x_zero_point": given.x.dtype, "w_zero_point": given.w.dtype, "out_zero_point": result}
@@ -52,7 +52,7 @@ def _check_quant(quant: Quant, given: Given, result: DType, channels: int) -> No
         owners["residual_zero_point"] = given.residual.dtype
     for name, dtype in owners.items():
         if is_integer(dtype):
-            limits, points = np.iinfo(dtype), np.ravel(getattr(quant, name))
+            limits, points = np.iinfo(dtype), np.ravel(getattr(quant, f"_{name}"))
             if outside := [point for point in points.tolist() if not limits.min <= point <= limits.max]:
                 raise ValueError(f"{name} is {outside[0]}, outside {dtype}'s range of {limits.min} to {limits.max}")
 
@@ -140,7 +140,7 @@ def bind_product(
 ) -> Binding:
     """Validate the epilogue, and complete a problem whose operator has worked out the other `fields`."""
     quant = given.quant
-    scaled = quant is not None and quant.scale is not None
+    scaled = quant is not None and quant._scale is not None
     if quant is not None:
         _check_quant(quant, given, result.dtype, channels)
     bias, narrow_bias = None, False
