@@ -1,7 +1,11 @@
 """Wrong arguments raise an error that names them, before anything is written, whatever was called before."""
 
+import re
+
+import ml_dtypes
 import numpy as np
 import pytest
+import scipy.ndimage
 
 import dispatch
 from dispatch import Quant
@@ -83,6 +87,9 @@ MISTAKES = [
     (DENSE, {"w": ones(4, 5)}, ValueError, r"4 and 5.*\(3, 4\).*\(4, 5\)"),
     (DENSE, {"w": ones(4)}, ValueError, r"w of shape \(N, K\)"),
     (BATCH, {"a": ones(4, 4)}, ValueError, "a must have 3 axes"),
+    (BATCH, {"a": np.full((2, 4, 4), "a")}, TypeError, "^a must hold numbers"),
+    (BATCH, {"a": [[1], [2, 3]]}, ValueError, "^a is not an array"),
+    (BATCH, {"b": np.ma.ones((2, 4, 4))}, TypeError, r"^b is a masked.* b\.filled"),
     (BATCH, {"b": ones(3, 4, 4)}, ValueError, r"cannot broadcast.*\(2,\) and \(3,\)"),
     (BATCH, {"transpose_a": 1.0}, TypeError, "transpose_a must be True or False"),
     (MAX_POOL, {"kernel_size": 2.0}, TypeError, "kernel_size"),
@@ -144,3 +151,45 @@ def test_a_result_too_large_to_allocate_is_a_memory_error():
         dispatch.conv2d(ones(1, 1, 1, 1), ones(1, 1, 1, 1), padding=2**28)
     with pytest.raises(ValueError, match="too large"):
         dispatch.conv3d(ones(1, 1, 1, 1, 1), ones(1, 1, 1, 1, 1), padding=2**30)
+
+
+def test_matmul_calls_its_operands_a_and_b():
+    with pytest.raises(TypeError, match=r"^a cannot be prepacked"):
+        dispatch.matmul(dispatch.prepack(ones(2, 2)), ones(2, 2))
+
+
+def outcome(function, *args):
+    try:
+        result = function(*args)
+    except Exception as error:
+        return type(error)
+    return result.dtype, result.tolist()
+
+
+FOREIGN_TYPES = [name for name in ml_dtypes.__all__ if re.match(r"(float|u?int|b?complex)\d", name)]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", FOREIGN_TYPES)
+def test_ml_dtypes_other_than_bfloat16_are_refused_or_left_to_the_original(name):
+    """Some have the kind of NumPy's floats or complex numbers, and some the character of its float16 or uint64."""
+    odd, plain = ones(1, 4, 4).astype(name), ones(1, 4, 4)
+    for refused in (
+        lambda: dispatch.conv1d(odd, plain),
+        lambda: dispatch.conv1d(plain, plain, odd[0, 0, :1]),
+        lambda: dispatch.conv1d(plain, plain, dtype=odd.dtype),
+        lambda: dispatch.batch_matmul(plain, odd),
+        lambda: dispatch.max_pool1d(odd, 2),
+        lambda: dispatch.softmax(odd),
+        lambda: dispatch.prepack(odd),
+    ):
+        with pytest.raises(TypeError, match=f"bfloat16, not {name}"):
+            refused()
+    with dispatch.profile() as profile:
+        for ours, original, operands in (
+            (dispatch.matmul, np.matmul, (odd, odd)),
+            (dispatch.convolve, np.convolve, (odd[0, 0], plain[0, 0])),
+            (dispatch.ndimage.correlate, scipy.ndimage.correlate, (plain, odd)),
+        ):
+            assert outcome(ours, *operands) == outcome(original, *operands)
+    assert profile.calls == []

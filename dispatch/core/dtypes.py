@@ -16,8 +16,13 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
+def is_numeric(dtype: DType) -> bool:
+    """Of other packages' types only bfloat16 counts. Several of `ml_dtypes`' borrow a NumPy type's kind or char."""
+    return (dtype.kind in "biufc" and dtype.type.__module__ == "numpy") or is_bfloat16(dtype)
+
+
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or is_bfloat16(dtype)
+    return (dtype.kind == "f" and is_numeric(dtype)) or is_bfloat16(dtype)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -26,10 +31,6 @@ def is_integer(dtype: DType) -> bool:
 
 def is_8_bit(dtype: DType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 1
-
-
-def is_numeric(dtype: DType) -> bool:
-    return dtype.kind in "biufc" or is_bfloat16(dtype)
 
 
 def native_order(dtype: DType) -> DType:

@@ -48,7 +48,7 @@ def signature(array: Array) -> Hashable:
 
 def check_numeric(name: str, array: Array) -> None:
     if not is_numeric(array.dtype):
-        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
+        raise TypeError(f"{name} must hold numbers of NumPy's types or bfloat16, not {array.dtype}")
 
 
 def common_device(**arrays: Array) -> str:

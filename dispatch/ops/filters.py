@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from dispatch.core import settings
 from dispatch.core.devices import Array, is_cupy
-from dispatch.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, at_least_float32, native_order
+from dispatch.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, at_least_float32, is_numeric, native_order
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.originals import original
 from dispatch.core.prepacked import Prepacked
@@ -42,7 +42,7 @@ class Lowered(NamedTuple):
 
 def _result_type(filter: Filter, x: DType, w: DType) -> DType | None:
     """None for types that the original rejects, or treats in a way of its own."""
-    if x.char not in f"?{_INTEGERS}efdFD" or w.char not in f"?{_INTEGERS}efdFD":
+    if not all(is_numeric(each) and each.char in f"?{_INTEGERS}efdFD" for each in (x, w)):
         return None
     is_complex = "c" in (x.kind, w.kind)
     if filter.is_ndimage:

@@ -17,7 +17,7 @@ from dispatch.core.errors import UnsupportedError
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.problems import MatmulProblem
 from dispatch.core.quant import Quant
-from dispatch.ops.arrays import Adapter, adapt
+from dispatch.ops.arrays import Adapter, adapt, as_array, check_numeric, common_device
 from dispatch.ops.binding import Binding, Given, Result
 from dispatch.ops.conv import Activation
 from dispatch.ops.geometry import flag
@@ -97,6 +97,17 @@ def describe_dense(given: Given, activation: Any, dtype: Any) -> Binding:
     return _bind("dense", given, views, sum_and_result_types(given, dtype), activation)
 
 
+def _check_operands(a: Any, b: Any) -> None:
+    """After a failed call, whose messages say x and w: raise its objection to an operand under the caller's names."""
+    try:
+        arrays = {"a": as_array("a", a), "b": b._array if type(b) is Prepacked else as_array("b", b)}
+        for name, array in arrays.items():
+            check_numeric(name, array)
+        common_device(**arrays)
+    except (TypeError, ValueError) as error:
+        raise error from None
+
+
 def _overrides_numpy(value: Any) -> bool:
     if type(value) in (ndarray, Prepacked) or is_cupy(value):
         return False
@@ -145,6 +156,7 @@ def _unusual_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None) -> A
         on_host = not any(map(is_cupy, (a, b._array if type(b) is Prepacked else b, out)))
         if out is not None and on_host and type(a) is ndarray and impl is None and type(error) is not UnsupportedError:
             raise _LeftToNumpy from None
+        _check_operands(a, b)
         raise
 
 
@@ -176,6 +188,9 @@ def matmul(
                 result = _unusual_matmul(a, b, out, dtype, impl)
         except _LeftToNumpy:
             pass
+        except TypeError:
+            if not usual or (is_numeric(a.dtype) and is_numeric(b.dtype)):  # else a foreign type with a usual char
+                raise
         else:
             return result if result.ndim or out is not None else result[()]
     return _numpy_matmul(a, b, out, dtype, impl, ufunc_options)
@@ -197,7 +212,11 @@ def batch_matmul(
     TVM's operator of this name defaults to `transpose_b=True`; this one does not.
     Two 8-bit operands give int32, and `b` may come from `prepack`.
     """
-    return call(describe_batch_matmul, (transpose_a, transpose_b, dtype), a, b, None, None, quant, out, impl)
+    try:
+        return call(describe_batch_matmul, (transpose_a, transpose_b, dtype), a, b, None, None, quant, out, impl)
+    except (TypeError, ValueError):
+        _check_operands(a, b)
+        raise
 
 
 def dense(

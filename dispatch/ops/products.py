@@ -24,7 +24,7 @@ def _requested_type(dtype: Any) -> DType | None:
     except (TypeError, ValueError, SyntaxError):  # NumPy parses a name with a comma as Python
         raise TypeError(f"dtype must be a NumPy type, not {dtype!r}") from None
     if requested is not None and not dtypes.is_numeric(requested):
-        raise TypeError(f"dtype must be a numeric type, not {requested}")
+        raise TypeError(f"dtype must be a numeric type of NumPy's or bfloat16, not {requested}")
     return requested
 
 
