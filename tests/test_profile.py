@@ -48,6 +48,23 @@ def test_profiles_and_scopes_nest_and_survive_an_error():
     assert [call.scope for call in inner.calls] == ["a/b"]
 
 
+@pytest.mark.parametrize("block", [dispatch.config(threads=1), dispatch.scope("a"), dispatch.profile()])
+def test_a_block_is_no_decorator_and_is_open_once_at_a_time(block):
+    with pytest.raises(TypeError, match="not callable"):
+        block(print)
+    for _ in range(2):
+        with block, pytest.raises(RuntimeError, match="open already"), block:
+            pass
+
+
+def test_a_block_that_is_kept_starts_afresh_from_where_it_is_entered():
+    profile, scope = dispatch.profile(), dispatch.scope("inner")
+    for outer in "ab":
+        with profile as p, dispatch.scope(outer), scope:
+            dispatch.matmul(A, B)
+        assert [call.scope for call in p.calls] == [f"{outer}/inner"]
+
+
 def test_every_thread_is_recorded_under_its_own_scope():
     together = threading.Barrier(4)
 

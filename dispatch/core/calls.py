@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 from dispatch.core import clock
+from dispatch.core.blocks import changing
 from dispatch.core.problems import Problem
 
 # One list of calls per open profile. Every call tests whether this is empty, and pays for nothing else.
@@ -57,13 +57,8 @@ def record(problem: Problem, impl: str, start: Any) -> None:
         calls.append(call)
 
 
-@contextmanager
-def scope(name: str) -> Iterator[None]:
+def scope(name: str) -> AbstractContextManager[None]:
     """Label the calls that this thread or task makes inside a `with` block. Scopes nest with "/"."""
     if not isinstance(name, str):
         raise TypeError(f"a scope's name must be a string, not {name!r}")
-    token = _scope.set("/".join(filter(None, (_scope.get(), name))))
-    try:
-        yield
-    finally:
-        _scope.reset(token)
+    return changing(_scope, lambda outer: "/".join(filter(None, (outer, name))))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, NamedTuple
+
+from dispatch.core.blocks import changing
 
 PRECISIONS = ("strict", "default", "fast")
 FAMILIES = ("native", "mkl", "cblas", "scipy", "cudnn", "cublas", "cuda", "reference")
@@ -139,18 +141,13 @@ def configure(
     announce_change()
 
 
-@contextmanager
 def config(
     *,
     threads: int | None = None,
     precision: str | None = None,
     autotune: bool | None = None,
     disable: str | Iterable[str] | None = None,
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Change settings inside a `with` block, for this thread or task only."""
     changes = _checked(threads=threads, precision=precision, autotune=autotune, disable=disable)
-    token = OVERRIDES.set(frozenset((dict(OVERRIDES.get()) | changes).items()))
-    try:
-        yield
-    finally:
-        OVERRIDES.reset(token)
+    return changing(OVERRIDES, lambda outer: frozenset((dict(outer) | changes).items()))

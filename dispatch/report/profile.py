@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from dispatch.core.blocks import WithBlock
 from dispatch.core.calls import Call, recordings
 
 if TYPE_CHECKING:
@@ -71,12 +72,12 @@ class Profile:
         return Report("profile", "Profile", rows, hardware_of(problem for _, problem, _ in alike))
 
 
-@contextmanager
-def profile() -> Iterator[Profile]:
+def profile() -> AbstractContextManager[Profile]:
     """Record the calls that any thread makes during a `with` block."""
-    recording = Profile()
-    recordings[id(recording)] = recording.calls
-    try:
-        yield recording
-    finally:
-        del recordings[id(recording)]
+
+    def begin() -> tuple[Profile, Callable[[], object]]:
+        recording = Profile()
+        recordings[id(recording)] = recording.calls
+        return recording, lambda: recordings.pop(id(recording))
+
+    return WithBlock(begin)
