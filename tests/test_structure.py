@@ -71,6 +71,10 @@ def test_results_show_only_their_documented_attributes():
         (dispatch.prepack(ones), "dtype shape"),
     ):
         assert [name for name in dir(result) if not name.startswith("_")] == names.split()
+        for name in names.split() * (result is not profile):
+            with pytest.raises(AttributeError):
+                setattr(result, name, None)
+    assert dispatch.Explanation.__match_args__ == dispatch.Candidate.__match_args__ == ()  # no order of fields
     assert set(dispatch.__all__) == {name for name in dir(dispatch) if not name.startswith("_")} - (
         HEIGHTS.keys() - {"signal", "ndimage"}
     )
@@ -82,7 +86,7 @@ def test_an_explanation_is_a_table_at_the_prompt_too():
     assert f"\n* {explanation.chosen} " in repr(explanation)
 
 
-@pytest.mark.parametrize("weights", [[1.0], np.ma.ones(3)])
+@pytest.mark.parametrize("weights", [[1.0], np.ones(3), np.ma.ones(3)])
 def test_prepacked_weights_come_only_from_prepack(weights):
     with pytest.raises(TypeError, match=r"dispatch\.prepack"):
         dispatch.Prepacked(weights)

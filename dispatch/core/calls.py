@@ -19,11 +19,19 @@ class Call:
     """One call seen by a profile: `op`, `scope`, `impl`, `macs`, `flops`, `bytes` and `seconds`."""
 
     __module__ = "dispatch"
-    __slots__ = ("_marks", "_problem", "impl", "scope")
+    __slots__ = ("_impl", "_marks", "_problem", "_scope")
 
     def __init__(self, problem: Problem, impl: str, start: Any, end: Any) -> None:
         self._problem, self._marks = problem, (start, end)
-        self.impl, self.scope = impl, _scope.get()
+        self._impl, self._scope = impl, _scope.get()
+
+    @property
+    def impl(self) -> str:
+        return self._impl
+
+    @property
+    def scope(self) -> str:
+        return self._scope
 
     @property
     def op(self) -> str:

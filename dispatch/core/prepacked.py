@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable
-from typing import Any, TypeVar
+from typing import Any, Never, TypeVar
 
-from numpy import ndarray
-
-from dispatch.core.devices import Array, current, device_of, is_cupy
+from dispatch.core.devices import Array, current, device_of
 from dispatch.core.dtypes import DType, native_order
 
 T = TypeVar("T")
@@ -41,11 +39,8 @@ class Prepacked:
     __module__ = "dispatch"
     __slots__ = ("__weakref__", "_array", "_forms", "_signature")
 
-    def __init__(self, array: Array) -> None:
-        if not (type(array) is ndarray or is_cupy(array)):
-            raise TypeError("Prepacked is a result type: call dispatch.prepack(w)")
-        with current(device_of(array)):  # CuPy copies to the current GPU
-            self._adopt(array.astype(native_order(array.dtype), order="C", copy=True))
+    def __init__(self, *args: Never, **kwargs: Never) -> None:
+        raise TypeError("Prepacked is a result type: call dispatch.prepack(w)")
 
     def _adopt(self, array: Array) -> None:
         self._array, self._forms = array, Forms()
@@ -73,11 +68,16 @@ class Prepacked:
                 f"these prepacked weights have format version {state['version']}, and this dispatch "
                 f"reads up to {PICKLE_VERSION}: upgrade it"
             )
-        Prepacked.__init__(self, state["array"])
+        self._adopt(snapshot(state["array"]))
+
+
+def snapshot(array: Array) -> Array:
+    with current(device_of(array)):  # CuPy copies to the current GPU
+        return array.astype(native_order(array.dtype), order="C", copy=True)
 
 
 def without_copying(array: Array) -> Prepacked:
-    """Stands for prepacked weights in a call that is only described. `array` is C-contiguous, and never read."""
+    """`array` is C-contiguous, and is either a snapshot or never read."""
     weights = Prepacked.__new__(Prepacked)
     weights._adopt(array)
     return weights

@@ -9,7 +9,7 @@ import numpy as np
 
 from dispatch.core.devices import Array, device_of, is_cupy
 from dispatch.core.dtypes import DType, is_numeric, native_order
-from dispatch.core.prepacked import Prepacked
+from dispatch.core.prepacked import Prepacked, snapshot, without_copying
 from dispatch.core.problems import Operand, Shape, dense_strides
 
 Adapter: TypeAlias = Callable[[Array], Array] | None  # None leaves the array as it is
@@ -121,4 +121,4 @@ def prepack(w: Any) -> Prepacked:
         return w
     array = as_array("w", w)
     check_numeric("w", array)
-    return Prepacked(array)
+    return without_copying(snapshot(array))

@@ -14,7 +14,7 @@ from dispatch.core.prepacked import Prepacked
 from dispatch.ops.routine import INTERCEPTING, Intercepted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
     """One implementation's answer: `refusal` is None or a sentence, and `seconds` is None if it refuses."""
 
@@ -25,7 +25,7 @@ class Candidate:
     seconds: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Explanation:
     """The choice for one call. `source` is "forced", "stored" or "estimated". It prints as a table."""
 
@@ -78,9 +78,11 @@ def _explanation(selection: Selection, reasons: dict[str, str]) -> Explanation:
     for entry in selection.entries:
         name = entry.implementation.name
         refusal = entry.obstacle() or reasons.get(name)
-        candidates.append(Candidate(name, refusal, None if refusal else entry.seconds))
+        candidates.append(Candidate(name=name, refusal=refusal, seconds=None if refusal else entry.seconds))
     candidates.sort(key=lambda candidate: candidate.refusal is not None)
-    return Explanation(chosen[0], selection.source, selection.problem.macs, tuple(candidates))
+    return Explanation(
+        chosen=chosen[0], source=selection.source, macs=selection.problem.macs, candidates=tuple(candidates)
+    )
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
