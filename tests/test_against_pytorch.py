@@ -53,6 +53,15 @@ def test_pools(rng):
         assert_as_in_pytorch(f"adaptive_{statistic}_pool{rank}d", x, draw(rng, rank, 1, 7))
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_sequence_of_one_serves_every_axis_and_an_empty_stride_is_the_kernel(rank):
+    x, w = normal(1, 2, *[9] * rank), normal(3, 2, *[3] * rank)
+    assert_as_in_pytorch(f"conv{rank}d", x, w, None, (2,), [1], (2,))
+    for stride in ([], (), [2]):
+        assert_as_in_pytorch(f"max_pool{rank}d", x, (3,), stride, (1,), [2])
+        assert_as_in_pytorch(f"avg_pool{rank}d", x, [3], stride, [1])
+
+
 @pytest.mark.parametrize("activation", ["relu", "gelu", "gelu_tanh", "silu", "sigmoid", "hardswish"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_activations(activation, dtype):

@@ -47,8 +47,15 @@ def one_per_axis(name: str, value: Any, rank: int) -> list[Any]:
     return list(value)
 
 
-def per_axis(name: str, value: Any, rank: int) -> Shape:
-    return tuple(integer(name, each, least=1) for each in one_per_axis(name, value, rank))
+def _unwrapped(value: Any) -> Any:
+    """As in PyTorch, a sequence of one integer serves every axis."""
+    return value[0] if _is_sequence(value) and len(value) == 1 and not _is_sequence(value[0]) else value
+
+
+def per_axis(name: str, value: Any, rank: int, default: Shape | None = None) -> Shape:
+    if default is not None and (value is None or (_is_sequence(value) and len(value) == 0)):
+        return default
+    return tuple(integer(name, each, least=1) for each in one_per_axis(name, _unwrapped(value), rank))
 
 
 class Window(NamedTuple):
@@ -96,7 +103,7 @@ def slide(windows: list[Window], padding: Any, ceil_mode: bool = False) -> tuple
         return pairs, tuple(-(-window.size // window.stride) for window in windows)
     if rule not in (None, "valid"):
         raise ValueError(f"padding must be 'valid', 'same', 'same_lower' or integers, not {padding!r}")
-    pairs = _explicit_padding(0 if rule else padding, len(windows))
+    pairs = _explicit_padding(0 if rule else _unwrapped(padding), len(windows))
     extent = tuple(window.outputs(*pair, ceil_mode) for window, pair in zip(windows, pairs, strict=True))
     if min(extent) < 1:
         padded = tuple(window.size + sum(pair) for window, pair in zip(windows, pairs, strict=True))

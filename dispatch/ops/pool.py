@@ -54,7 +54,7 @@ def describe_pool(
 ) -> Binding:
     layout = Layout.of(given.x, layout_name, rank)
     kernel, dilation = per_axis("kernel_size", kernel_size, rank), per_axis("dilation", dilation, rank)
-    stride = kernel if stride is None else per_axis("stride", stride, rank)
+    stride = per_axis("stride", stride, rank, default=kernel)
     ceil_mode, count_include_pad = flag("ceil_mode", ceil_mode), flag("count_include_pad", count_include_pad)
     windows = list(map(Window, _spatial_sizes(given.x, layout), kernel, stride, dilation))
     padding, extent = slide(windows, padding, ceil_mode)
