@@ -29,13 +29,20 @@ def file(tmp_path):
 
 
 def test_info_says_what_is_there_and_why_the_rest_is_not():
-    result = python("-m", "dispatch", "info", "--format", "json", DISPATCH_DISABLE="cblas", DISPATCH_MAX_ISA="portable")
+    variables = {"DISPATCH_DISABLE": "cblas,mkl.gemm,mkl.im2col,native.planar", "DISPATCH_MAX_ISA": "portable"}
+    result = python("-m", "dispatch", "info", "--format", "json", **variables)
     known = json.loads(result.out)
     assert known["kernels"]["isa"] == "portable"
     assert "native.direct" in known["libraries"]["native"]["implementations"]
-    assert "DISPATCH_DISABLE" in known["libraries"]["cblas"]["reason"]
+    assert "native.planar" not in known["libraries"]["native"]["implementations"]
+    assert all("DISPATCH_DISABLE" in known["libraries"][family]["reason"] for family in ("cblas", "mkl"))
     assert all(each["available"] == (each["reason"] is None) for each in known["libraries"].values())
     assert known["cpu"]["name"] in run("info").out
+
+
+def test_info_refuses_a_disabled_name_that_does_not_exist():
+    result = python("-m", "dispatch", "info", DISPATCH_DISABLE="native.nope")
+    assert result.status == 2 and "DISPATCH_DISABLE names 'native.nope'" in result.err
 
 
 @pytest.mark.parametrize(

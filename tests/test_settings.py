@@ -86,6 +86,8 @@ def test_a_wrong_variable_is_named(environment, name):
         {"precision": "tf32"},
         {"autotune": "no"},
         {"disable": "blas"},
+        {"disable": "native.nope"},
+        {"disable": "mkl,cudnn.nope"},
     ],
 )
 def test_a_wrong_setting_changes_nothing(wrong):
@@ -103,8 +105,8 @@ def test_disable(environment):
         dispatch.matmul(A, A, impl="cblas")
     with dispatch.config(disable=["native", "mkl", "cblas.gemm"]):
         assert dispatch.explain(dispatch.matmul, A, A).chosen == "reference.numpy"
-    with dispatch.config(disable="native.gem"), pytest.raises(ValueError, match=r"native\.gemm"):
-        dispatch.matmul(A, A)
+    with pytest.raises(ValueError, match=r"native\.gemm"):
+        dispatch.config(disable="native.gem")
 
 
 @pytest.mark.parametrize(

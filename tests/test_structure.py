@@ -58,6 +58,12 @@ def test_import_loads_no_heavy_library_and_no_implementation():
     assert not {f"dispatch.{part}" for part in (*IMPLEMENTATIONS, "bindings.mkl", "cli")} & loaded
 
 
+def test_checking_a_disabled_name_loads_no_library():
+    code = "import sys, dispatch; dispatch.configure(disable='mkl.gemm,cudnn.auto,scipy.fft'); print(*sys.modules)"
+    loaded = set(python("-c", code).out.split())
+    assert "dispatch.cudnn" in loaded and not {"scipy", "cupy"} & loaded
+
+
 def test_results_show_only_their_documented_attributes():
     ones = np.ones((2, 2))
     with dispatch.profile() as profile:

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
         return runner.plan(self.problem, self.parameters)
 
     def is_named(self, impl: str) -> bool:
-        return impl in (self.implementation.name, self.implementation.family)
+        return impl in self.implementation.names
 
     def obstacle(self) -> str | None:
         """Why it cannot run. This may load its library."""
@@ -49,15 +49,8 @@ def normal_name(impl: object) -> str | None:
     return name.partition(".")[0] if name in table.RETIRED else name
 
 
-def _check_disabled(disabled: frozenset[str], device: str) -> None:
-    for name in disabled - table.RETIRED:
-        siblings = {entry.name for entry in table.on_device(device) if name.startswith(f"{entry.family}.")}
-        if siblings and name not in siblings:
-            raise ValueError(f"disable names {name!r}, but that family has {', '.join(sorted(siblings))}")
-
-
 def _ask(implementation: Implementation[Any], problem: Problem, impl: str | None, disabled: frozenset[str]) -> Entry:
-    if not disabled.isdisjoint((implementation.name, implementation.family)):
+    if not disabled.isdisjoint(implementation.names):
         return Entry(implementation, problem, "It is disabled by the `disable` setting or DISPATCH_DISABLE.", None, {})
     refusal = implementation.refusal(problem)
     if refusal is not None and impl == implementation.name:
@@ -109,15 +102,12 @@ class Selection:
         from dispatch.choice import store  # keeps hashlib, json and pathlib out of `import dispatch`
 
         disabled = settings.current().disable
-        _check_disabled(disabled, problem.device)
+        table.check_serves(impl, problem)
         self.problem, self.impl = problem, impl
         self.source = "estimated" if impl is None else "forced"
         self.entries = sorted(
             (_ask(each, problem, impl, disabled) for each in table.implementations(problem)), key=_rank
         )
-        if impl is not None and not any(entry.is_named(impl) for entry in self.entries):
-            names = ", ".join(sorted(entry.implementation.name for entry in self.entries))
-            raise UnsupportedError(f"impl={impl!r} does not serve {problem.op} on {problem.device}; there are: {names}")
         record = store.load(problem) if stored else None
         if record is not None and (entries := _as_stored(self.entries, record)):
             self.entries, self.source = entries, "stored" if impl is None else "forced"

@@ -4,6 +4,8 @@ import functools
 import importlib
 from typing import Any
 
+from dispatch.core import settings
+from dispatch.core.errors import UnsupportedError
 from dispatch.core.implementation import Implementation
 from dispatch.core.problems import Problem
 
@@ -32,3 +34,23 @@ def on_device(device: str) -> tuple[Implementation[Any], ...]:
 def implementations(problem: Problem) -> list[Implementation[Any]]:
     """Those that serve this kind of problem on its device, ending with the reference."""
     return [entry for entry in on_device(problem.device) if isinstance(problem, entry.problem_type)]
+
+
+def members(family: str) -> list[Implementation[Any]]:
+    return [each for device in _MODULES for each in on_device(device) if each.family == family]
+
+
+def check_serves(impl: str | None, problem: Problem) -> None:
+    if impl is not None and not any(impl in each.names for each in implementations(problem)):
+        names = ", ".join(sorted(each.name for each in implementations(problem)))
+        raise UnsupportedError(f"impl={impl!r} does not serve {problem.op} on {problem.device}; there are: {names}")
+
+
+def _check_exists(setting: str, name: str) -> None:
+    """This imports our own modules, and loads no library."""
+    siblings = {each.name for each in members(name.partition(".")[0])}
+    if name not in siblings | RETIRED:
+        raise ValueError(f"{setting} names {name!r}, but that family has {', '.join(sorted(siblings))}")
+
+
+settings.name_checks.append(_check_exists)

@@ -18,14 +18,13 @@ from dispatch.report.columns import printable
 
 
 def _library(family: str) -> dict[str, Any]:
-    members = [each for device in ("cpu", "cuda") for each in table.on_device(device) if each.family == family]
-    present = [each for each in members if each.absence() is None] if family not in settings.current().disable else []
-    reason = "It is disabled by DISPATCH_DISABLE." if family in settings.current().disable else None
+    enabled = [each for each in table.members(family) if settings.current().disable.isdisjoint(each.names)]
+    present = [each for each in enabled if each.absence() is None]
     return {
         "available": bool(present),
         "version": present[0].version() if present else None,
-        "reason": None if present else reason or (members[0].absence() if members else "It has no implementations."),
-        "implementations": sorted({each.name for each in members}),
+        "reason": None if present else enabled[0].absence() if enabled else "It is disabled by DISPATCH_DISABLE.",
+        "implementations": sorted({each.name for each in enabled}),
     }
 
 

@@ -47,6 +47,11 @@ class Implementation(ABC, Generic[P]):
     def family(self) -> str:
         return self.name.partition(".")[0]
 
+    @property
+    def names(self) -> tuple[str, str]:
+        """What it answers to in `impl=` and `disable`."""
+        return self.name, self.family
+
     def absence(self) -> str | None:
         """Why the library cannot be used. This may load it, so selection asks only those about to run."""
         return None

@@ -29,6 +29,7 @@ class Settings(NamedTuple):
 # What `config` has changed in this thread or task. It is hashable because plans are cached under it.
 OVERRIDES: ContextVar[frozenset[tuple[str, Any]]] = ContextVar("dispatch_overrides", default=frozenset())
 on_change: list[Callable[[], None]] = []
+name_checks: list[Callable[[str, str], None]] = []  # of a setting and a full name in it; only the table knows those
 _configured: dict[str, Any] = {}
 _thread_limit = MAX_THREADS
 
@@ -61,6 +62,8 @@ def _disable(name: str, value: Any) -> frozenset[str]:
     for entry in names:
         if entry.partition(".")[0] not in FAMILIES:
             raise ValueError(f"{name} names {entry!r}, but the families are {', '.join(FAMILIES)}")
+        for check in name_checks if "." in entry else ():
+            check(name, entry)
     return names
 
 
