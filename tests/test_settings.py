@@ -133,10 +133,21 @@ def test_a_containers_quota_caps_the_affinity_mask(tmp_path, monkeypatch, files,
 def test_threadpoolctl_sees_and_limits_our_threads():
     dispatch.configure(threads=6)
     assert [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "dispatch"] == [6]
-    with threadpoolctl.threadpool_limits(2), dispatch.config(threads=4):
-        assert used()[0] == 2
     with dispatch.config(threads=9):
-        assert used()[0] == 9
+        for limit in (2, 6, 7):
+            with threadpoolctl.threadpool_limits(limit, "dispatch"):
+                with threadpoolctl.threadpool_limits(1):
+                    assert used()[0] == 1
+                assert used()[0] == limit
+            assert used()[0] == 9
+
+
+def test_configure_inside_a_limit_counts_after_it():
+    dispatch.configure(threads=2)
+    with threadpoolctl.threadpool_limits(1):
+        dispatch.configure(threads=8)
+        assert used()[0] == 1
+    assert used()[0] == 8
 
 
 @pytest.mark.parametrize("alike", [1.0, True, np.True_, np.float32(1e-45), (1.0,), [True], b"\1"])

@@ -113,16 +113,22 @@ def current() -> Settings:
     return settings._replace(threads=min(settings.threads, _thread_limit))
 
 
+class _Reported(int):
+    """A count that remembers the cap behind it. threadpoolctl ends a limit by setting the very count that it read."""
+
+    limit: int
+
+
 def process_threads() -> int:
-    return min(int(_configured.get("threads") or _environment().threads), _thread_limit)
+    count = _Reported(min(_configured.get("threads") or _environment().threads, _thread_limit))
+    count.limit = _thread_limit
+    return count
 
 
 def limit_threads(limit: int) -> None:
-    """Cap every thread's setting. threadpoolctl lifts a limit by setting the earlier count again."""
+    """Cap every thread's setting, or put back the cap under which `limit` was read."""
     global _thread_limit
-    _thread_limit = MAX_THREADS
-    if limit != process_threads():
-        _thread_limit = max(limit, 1)
+    _thread_limit = limit.limit if isinstance(limit, _Reported) else max(int(limit), 1)
     announce_change()
 
 
