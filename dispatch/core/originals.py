@@ -7,14 +7,26 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dispatch.core.errors import UnsupportedError
+
+
+def _public_name(op: str, gpu: bool = False) -> str:
+    return f"{'cupyx.' * gpu}scipy.{op}" if "." in op else f"{'cupy' if gpu else 'numpy'}.{op}"
+
 
 @functools.cache
 def original(op: str, gpu: bool = False) -> Callable[..., Any]:
     """The function that `dispatch.<op>` stands in for."""
-    module, _, name = op.rpartition(".")
-    home = f"{'cupyx.' * gpu}scipy.{module}" if module else "cupy" if gpu else "numpy"
+    home, _, name = _public_name(op, gpu).rpartition(".")
     function: Callable[..., Any] = getattr(importlib.import_module(home), name)
     return function
+
+
+def only_the_original(op: str, gpu: bool = False) -> UnsupportedError:
+    return UnsupportedError(
+        f"this call goes to {_public_name(op, gpu)}, so no implementation of dispatch can run it: an argument is "
+        "wrong, or of a kind that only that function takes. A plain call, with no impl, shows which"
+    )
 
 
 def forward(ours: str, theirs: str, submodules: Sequence[str] = ()) -> tuple[Callable[[str], Any], Callable[[], Any]]:

@@ -14,8 +14,7 @@ from numpy import ndarray
 from dispatch.core import settings
 from dispatch.core.devices import Array, is_cupy
 from dispatch.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, at_least_float32, is_numeric, native_order
-from dispatch.core.errors import UnsupportedError
-from dispatch.core.originals import original
+from dispatch.core.originals import only_the_original, original
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.problems import Epilogue, Filter, FilterProblem, Padding, Shape
 from dispatch.ops.arrays import adapt, is_dask
@@ -118,8 +117,7 @@ def lower(lowering: Lowering, op: str, x: Array, w: Array, options: dict[str, An
 
 def leave_to_original(op: str, x: Any, w: Any, options: dict[str, Any], impl: str | None, gpu: bool = False) -> Array:
     if impl is not None or (settings.OVERRIDES.get() and settings.current().intercept):
-        function = original(op, gpu)
-        raise UnsupportedError(f"this call goes to {function.__module__}, so no implementation of dispatch can run it")
+        raise only_the_original(op, gpu)
     return original(op, gpu)(x, w, **options)
 
 

@@ -24,7 +24,7 @@ def _is_plain_convolution(filter: Filter, x: Array, w: Array, impl: str | None) 
         and x.dtype.char in "fd"
         and w.dtype.char in "fd"
         and all(map(int.__ge__, x.shape, w.shape))
-        and (impl is not None or dict(filter.options).get("method") != "fft")
+        and dict(filter.options).get("method") != "fft"
         and (impl is not None or filter.sums_directly or w.size <= _MOST_TAPS_BEFORE_FFT)
     )
 

@@ -14,6 +14,7 @@ from dispatch.core import settings
 from dispatch.core.devices import Array, is_cupy
 from dispatch.core.dtypes import DType, at_least_float32, is_float, is_numeric, native_order
 from dispatch.core.errors import UnsupportedError
+from dispatch.core.originals import only_the_original
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.problems import MatmulProblem
 from dispatch.core.quant import Quant
@@ -119,7 +120,7 @@ _quiet_matmul = np.errstate(all="ignore")(np.matmul)
 
 def _numpy_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None, options: dict[str, Any]) -> Array:
     if impl is not None or (settings.OVERRIDES.get() and settings.current().intercept):
-        raise UnsupportedError("this call goes to numpy.matmul, so no implementation of dispatch can run it")
+        raise only_the_original("matmul")
     if out is not None:
         options["out"] = out
     if dtype is not None:

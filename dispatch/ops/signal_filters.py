@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from dispatch.choice.selection import normal_name
 from dispatch.core.devices import Array
 from dispatch.core.errors import UnsupportedError
 from dispatch.core.problems import Filter, Shape
@@ -40,6 +41,8 @@ def _lower_2d(op: str, rank: int, kernel: Shape, mode: str, boundary: str, fillv
 
 
 def _by_fft(op: str, in1: Any, in2: Any, options: dict[str, Any], impl: str | None) -> Array:
+    if impl is not None and normal_name(impl) not in ("scipy", "scipy.fft"):
+        raise UnsupportedError(f"method='fft' forces scipy.fft, so it cannot go with impl={impl!r}")
     # A lazy result could not fall back, so its tasks choose for themselves.
     forced = "scipy.fft" if impl is None and not is_dask(in1) else impl
     try:

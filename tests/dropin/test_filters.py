@@ -92,8 +92,24 @@ def test_what_only_the_original_serves():
     assert signal.convolve(3, 4) == 12
     assert ndimage.correlate(np.ones((0, 3)), KERNEL).shape == (0, 3)
     assert ndimage.correlate(IMAGE > 20, KERNEL).dtype == bool
-    with pytest.raises(dispatch.UnsupportedError, match="goes to scipy"):
+    with pytest.raises(dispatch.UnsupportedError, match=r"goes to scipy\.ndimage\.correlate,"):
         ndimage.correlate(IMAGE > 20, KERNEL, impl="native")
+    with pytest.raises(dispatch.UnsupportedError, match=r"goes to scipy\.signal\.convolve,.* an argument is wrong"):
+        signal.convolve(IMAGE, KERNEL, "bad", impl="native")
+
+
+def test_the_fft_method_goes_with_no_other_implementation():
+    for function in (signal.convolve, signal.correlate):
+        with pytest.raises(dispatch.UnsupportedError, match="cannot go with impl='native'"):
+            function(IMAGE, KERNEL, method="fft", impl="native")
+        assert np.allclose(function(IMAGE, KERNEL, method="fft", impl="SciPy"), function(IMAGE, KERNEL))
+
+
+@pytest.mark.parametrize("out", [np.zeros((2, 2), "f"), np.zeros((3, 2, 2))], ids=["another type", "broadcast"])
+def test_matmul_into_an_unlike_out_is_numpys_even_in_a_profile(out):
+    with dispatch.profile() as profile:
+        assert (dispatch.matmul(np.ones((2, 3)), np.ones((3, 2)), out) == 3).all()
+    assert profile.calls == []
 
 
 @pytest.mark.parametrize("op", NDIMAGE)
