@@ -160,8 +160,38 @@ def test_a_broken_mkl_says_so(damage, tmp_path):
         (tmp_path / "lib/libmkl_rt.so.3").write_bytes(b"\x7fELF")
     else:  # on its own, this ends the process that calls it
         shutil.copy(next(mkl._installed()), tmp_path / "lib")
-    printed = run_fresh('check(None); print(refusal("mkl.gemm"))', MKLROOT=str(tmp_path))
+    code = """
+        from dispatch.bindings import mkl
+        mkl.SONAMES, sys.prefix = (), "/nowhere"
+        check(None)
+        print(refusal("mkl.gemm"))
+    """
+    printed = run_fresh(code, MKLROOT=str(tmp_path))
     assert printed.startswith("MKL cannot be loaded" if damage == "truncated" else "MKL is broken")
+
+
+@needs_mkl
+def test_an_mkl_that_is_32_bit_or_does_not_load_is_passed_over(tmp_path, monkeypatch):
+    paths = [tmp_path / "lib" / folder / "libmkl_rt.so.2" for folder in ("ia32", "intel64")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.write_bytes(b"\x7fELF")
+    monkeypatch.setenv("MKLROOT", str(tmp_path))
+    assert next(mkl._installed()) == paths[1]
+    assert str(tmp_path) not in mkl._find()._name
+
+
+@needs_mkl
+@pytest.mark.parametrize(
+    "limit", [{"MKL_NUM_THREADS": "1"}, {"MKL_DOMAIN_NUM_THREADS": "MKL_DOMAIN_BLAS=1"}], ids=["all", "blas"]
+)
+def test_mkls_own_limits_hold(limit):
+    code = """
+        from dispatch.bindings import mkl
+        with mkl.load().at_most(2):
+            print(mkl._find().MKL_Domain_Get_Max_Threads(1))
+    """
+    assert run_fresh(code, **limit) == "1\n"
 
 
 @needs_mkl

@@ -11,6 +11,7 @@ from pathlib import Path
 from dispatch.bindings.blas import FLOAT_LETTERS, Library, Routines, once, symbol_address
 
 SONAMES = ("libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so")
+MKL_DOMAIN_BLAS = 1  # from mkl_types.h
 PF_FORKNOEXEC = 0x40  # among Linux's process flags
 
 _TRIAL = """
@@ -38,7 +39,8 @@ def usable_threads(threads: int) -> int:
 
 @contextlib.contextmanager
 def _at_most(library: ctypes.CDLL, threads: int) -> Iterator[None]:
-    before = library.MKL_Set_Num_Threads_Local(min(usable_threads(threads), library.MKL_Get_Max_Threads()))
+    own_limit = library.MKL_Domain_Get_Max_Threads(MKL_DOMAIN_BLAS)
+    before = library.MKL_Set_Num_Threads_Local(min(usable_threads(threads), own_limit))
     try:
         yield
     finally:
@@ -50,22 +52,24 @@ def _installed() -> Iterator[Path]:
     from importlib import metadata
 
     if root := os.environ.get("MKLROOT"):
-        yield from sorted(Path(root).glob("lib/**/libmkl_rt.so*"))
+        paths = sorted(Path(root).glob("lib/**/libmkl_rt.so*"))
+        yield from (path for path in paths if not path.parent.name.startswith("ia32"))
     with contextlib.suppress(metadata.PackageNotFoundError):
         yield from (Path(str(file.locate())) for file in metadata.files("mkl") or () if file.name in SONAMES)
     yield from sorted(Path(sys.prefix).glob("lib/libmkl_rt.so*"))
 
 
 def _find() -> ctypes.CDLL:
-    if path := next(_installed(), None):
+    failure = None
+    for path in _installed():
         try:
             return ctypes.CDLL(str(path.resolve()))
         except OSError as error:
-            raise OSError(f"MKL cannot be loaded: {error}.") from None
+            failure = failure or f"MKL cannot be loaded: {error}."
     for name in SONAMES:
         with contextlib.suppress(OSError):
             return ctypes.CDLL(name)
-    raise OSError("MKL is not installed: add the `mkl` extra, or set MKLROOT.")
+    raise OSError(failure or "MKL is not installed: add the `mkl` extra, or set MKLROOT.")
 
 
 def _try_in_another_process(path: str) -> None:
