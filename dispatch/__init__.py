@@ -8,6 +8,7 @@ from dispatch.core.errors import UnsupportedError
 from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
 from dispatch.core.settings import config, configure
+from dispatch.core.version import VERSION as _VERSION
 from dispatch.ops.arrays import prepack
 from dispatch.ops.conv import conv1d, conv2d, conv3d
 from dispatch.ops.explain import Candidate, Explanation, explain, tune
@@ -30,7 +31,7 @@ from dispatch.ops.pool import (
 from dispatch.ops.softmax import softmax
 from dispatch.report.profile import Profile, profile
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 _thread_control.register()
 

@@ -35,7 +35,7 @@ def imported_parts(path):
             assert node.level == 0, f"{path} has a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
-            names = re.findall(r"dispatch\.\w+", ast.unparse(node.args[0]))
+            names = re.findall(r"dispatch(?:\.\w+)?", ast.unparse(node.args[0]))
         for package, part, *_ in (f"{name}.__init__".split(".") for name in names):
             if package == "dispatch":
                 yield part if part in HEIGHTS else "__init__"

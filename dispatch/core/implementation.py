@@ -1,6 +1,5 @@
 """What an implementation is, and what its plans are called with."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dispatch.core.devices import Array
 from dispatch.core.prepacked import Forms
 from dispatch.core.problems import Problem
 from dispatch.core.quant import Quant
+from dispatch.core.version import VERSION
 
 P = TypeVar("P", bound=Problem)
 Clamp: TypeAlias = tuple[float, float] | None
@@ -62,7 +62,7 @@ class Implementation(ABC, Generic[P]):
 
     def version(self) -> str:
         """The library's name and version, with no path. Asked only where it is not absent."""
-        return f"dispatch {importlib.import_module('dispatch').__version__}"
+        return f"dispatch {VERSION}"
 
     @abstractmethod
     def refusal(self, problem: P) -> str | None:
