@@ -99,6 +99,17 @@ def test_bench_ranks_the_candidates_and_weights_repeats(fakes, file):
     assert data("bench", "matmul 4x5 5x6")["rows"][0]["source"] == "stored"
 
 
+def test_bench_records_its_settings_even_where_they_are_the_defaults(fakes):
+    with dispatch.config(threads=3, precision="strict"):
+        (row,) = data("bench", "matmul 4x5 5x6")["rows"]
+    assert (row["problem"], row["threads"], row["precision"]) == ("matmul 4x5 5x6", 3, "strict")
+
+
+def test_the_stable_csv_headers(fakes):
+    for verb, stable in (("flops", "macs flops"), ("bench", "problem chosen candidate refusal seconds")):
+        assert set(stable.split()) <= set(run(verb, "matmul 4x5 5x6", "--format=csv").out.splitlines()[0].split(","))
+
+
 def test_bench_shows_real_candidates_and_refusals():
     (row,) = data("bench", "conv2d", "1x8x9x9", "4x8x3x3", "--stride=2", "--threads", "3")["rows"]
     candidates = {each["name"]: each for each in row["candidates"]}
@@ -135,6 +146,7 @@ def test_an_interrupt_keeps_what_was_saved(fakes, file, store_folder):
     [
         "\ufeff" + LAYERS.replace("\n", "\r\n"),
         LAYERS.replace("\n", "\r").replace(" ", "\t"),
+        "\u200b\n\ufeff# files put together\n" + LAYERS.replace("\n", "\n\ufeff"),
         "# a title\n\n  \n" + LAYERS.upper().replace("PADDING ", "PADDING=").rstrip(),
     ],
 )
@@ -176,7 +188,13 @@ def test_a_bad_file_is_reported_before_anything_runs(fakes, file, text, cause):
         ("flops missing.txt", "missing.txt: No such file"),
         ("flops .", "Is a directory"),
         ("flops conv2 1x1x4x4 1x1x3x3", "did you mean conv2d"),
-        ("flops matmul 2x2 2x2 --save", "no option --save"),
+        ("flops matmul 2x2 2x2 --save", "--save belongs to bench"),
+        ("flops matmul 2x2 2x2 --impl bogus", "impl='bogus' does not serve matmul"),
+        ("flops matmul 2x2 2x2 --output x.table", "ends in .html, .json, .csv or .txt"),
+        ("flops matmul 2x2 2x2 --form json", "no option --form"),
+        ("info --form json", "unrecognized"),
+        ("cache show --he", "unrecognized"),
+        ("--vers", "unrecognized"),
         ("flops matmul 2x2 2x2 --format xml", "invalid choice"),
         ("flops matmul 2x2 2x2 --shape x=1", "ONNX"),
         ("bench matmul 2x2 2x2 --output report.pdf", "ends in .html"),
@@ -214,6 +232,7 @@ def test_a_filters_mistake_is_named_in_the_originals_words(line, cause):
     ("words", "name"),
     [
         (["--padding", "1", "--bias", "--threads=3", "conv2d", "1x8x9x9", "4x8x3x3"], "conv2d"),
+        (["--bias", "True", "--padding=1", "--threads=3", "\u200bconv2d 1x8x9x9 4x8x3x3"], "conv2d"),
         (["conv2d 1x8x9x9 4x8x3x3 --padding 1 --bias --threads 3  # native.direct (estimated)"], "conv2d"),
         (["conv2d 1x8x9x9 4x8x3x3 --padding 1 --bias --threads 3 # Stem", "--OUTPUT", "-"], "Stem"),
     ],
@@ -283,6 +302,11 @@ def test_names_stay_text(fakes, file, tmp_path):
         assert SHOWN in page.texts and str(path) in page.texts
         assert page.texts.count("<b>$a$") >= 2  # in a plot as in the table
         assert all(link.startswith("#") for link in page.links)
+
+
+def test_joiners_are_shown_and_direction_overrides_are_not(file):
+    table = run("flops", file("softmax 4 # a\u200cb\u200dc\u202ed"), "--format", "csv").out
+    assert "a\u200cb\u200dc\\u202ed" in table
 
 
 def test_tables_fit_80_columns_and_lose_nothing(file):

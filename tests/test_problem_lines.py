@@ -102,6 +102,8 @@ def test_a_gpu_line_needs_no_gpu(bias):
         "conv2d --activation relu --padding = 1x1 1x8x9x9 4x8x3x3 --stride 1 --dtype fp32 --no-bias",
         "conv2d 1x8x9x9 4x8x3x3 --padding ((1, 1), (1, 1)) --activation relu --kernel_layout oihw --x-order NCHW",
         "conv2d 1x8x9x9 4x8x3x3 --padding SAME --activation relu --prepack false",
+        "conv2d 1x8x9x9 4x8x3x3 padding=\u201csame\u201d \u2011\u2011activation \u2018relu\u2019 bias=False",
+        "\ufeffconv2d 1x8x9x9\u200b 4x8\u2060x3x3 \u200b--padding 1 --activation relu\u200e",
     ],
 )
 def test_a_line_as_people_type_it(typed):
@@ -124,6 +126,10 @@ def test_a_line_as_people_type_it(typed):
         ("matmul 8x8 8x8 --bias", "matmul has no option --bias"),
         ("matmul 8x8 8x8 --dtype float", "not a type"),
         ("matmul 8x8 8x8 --dtype i8", "not a type"),
+        ("matmul 8x8 8x8 --dtype f16", "not a type such as float16"),
+        ("matmul 8*8 8*8", "such as 1x3x224x224"),
+        ("dense 8x8 8x8 --bias=yes", "true or false"),
+        ("dense 8x8 8x8 --bias 1", "two shapes, not 3"),
         ("matmul 8x8 8x8 --x-order 0,0", "slowest first"),
         ("matmul 8x8 8x8 --x-strides 1", "1 values"),
         ("matmul 8x8 8x8 --prepack --w-order F", "no meaning"),

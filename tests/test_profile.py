@@ -109,8 +109,9 @@ def test_it_prints_and_saves(fakes, tmp_path, count):
     profile.save(str(tmp_path / "p.csv"))
     rows = csv.DictReader((tmp_path / "p.csv").read_text().splitlines())
     assert [(row["name"], row["count"]) for row in rows] == [("'@[red]<b>", "3")] * bool(count)
-    with pytest.raises(ValueError, match=r"\.html, \.json"):
-        profile.save(tmp_path / "p.pdf")
+    for ending in ("pdf", "txt", "htm", "table"):
+        with pytest.raises(ValueError, match=r"\.html, \.json or \.csv,"):
+            profile.save(tmp_path / f"p.{ending}")
     pytest.importorskip("matplotlib")
     profile.save(tmp_path / "p.html")
     assert ("@[red]&lt;b&gt;" in (tmp_path / "p.html").read_text("utf-8")) == bool(count)

@@ -87,6 +87,8 @@ def _row(row: Row, request: Request, trials: list[Trial]) -> Row:
         seconds=_timed(chosen).seconds,
         peak=peak(request.problem),
         candidates=tuple(ranked),
+        threads=request.problem.threads,
+        precision=request.problem.precision,
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dispatch
+from dispatch.choice.table import check_serves
 from dispatch.cli.words import Words, spelled, split, suggestion
 from dispatch.core.devices import Array
 from dispatch.core.dtypes import FLOAT32, INT32, DType
@@ -157,6 +158,7 @@ def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
         problem = dataclasses.replace(problem, epilogue=problem.epilogue._replace(narrow_bias=not wide_bias))
     elif wide_bias:
         raise ValueError("--wide-bias needs --bias, a GPU and a 16-bit float result")
+    check_serves(call.impl, problem)
     return Request(problem, call.impl)
 
 

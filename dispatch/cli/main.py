@@ -40,6 +40,9 @@ INPUT is a problem line, a file with one such line for each layer, or a model:
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)  # a later option could make an abbreviation ambiguous
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message} (see `{self.prog} --help`)")
 
@@ -54,7 +57,6 @@ def _add_reporting_command(commands: Any, name: str, summary: str) -> argparse.A
         usage=f"dispatch {name} {'[INPUT]' if name == 'bench' else 'INPUT'} [options]",
         epilog=_INPUTS.format(name, *(textwrap.fill(each, 79, break_on_hyphens=False) for each in lists)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
     command.add_argument("--format", type=str.lower, choices=formats.FORMATS, help="default: as FILE ends, else table")
     command.add_argument("--output", type=Path, metavar="FILE", help="write the report to FILE")
@@ -90,10 +92,11 @@ def _is_line(given: list[str]) -> bool:
     """Whether the words are a problem line, right or wrong, and not a file's name and settings."""
     if not given or given[0].startswith("--"):
         return False
-    if re.match(r"[\[(]?[0-9]", "".join(given[1:2])):
+    first, second = words.tidy(given[0]), words.tidy("".join(given[1:2]))
+    if re.match(r"[\[(]?[0-9]", second):
         return True
-    has_shape = re.match(r"\S+\s+[\[(]?[0-9]+[x×,]", given[0], re.IGNORECASE) is not None
-    return not os.path.exists(given[0]) and (has_shape or given[0].lower().split(" ")[0] in OPERATORS)
+    has_shape = re.match(r"\S+ [\[(]?[0-9]+[x,]", first) is not None
+    return not os.path.exists(given[0]) and (has_shape or first.split(" ")[0] in OPERATORS)
 
 
 def _defaults(given: list[str]) -> dict[str, Any]:
@@ -109,7 +112,7 @@ def _input_first(given: list[str]) -> list[str]:
     """Options may also stand before the operator or the file."""
     at = 0
     while at < len(given) and given[at].startswith("--"):
-        at += 1 + words.needs_value(given[at])
+        at += 1 + words.is_value(given[at], "".join(given[at + 1 : at + 2]))
     return given[at:] + given[:at]
 
 
@@ -140,8 +143,12 @@ def _check_output(output: Path, given: list[str]) -> None:
 
 
 def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
+    if "--save" in given:
+        raise ValueError("--save belongs to bench: flops measures nothing, so it has nothing to store")
     output = None if arguments.output == Path("-") else arguments.output
-    name = arguments.format or ("table" if output is None else formats.format_of(output))
+    name = arguments.format or (
+        "table" if output is None else formats.format_of(output, formats.ENDINGS | {".txt": "table"})
+    )
     write = formats.writer(name)
     if output is not None:
         _check_output(output, given)

@@ -17,9 +17,9 @@ from dispatch.core.problems import Shape
 MAX_LINE = 2000
 MAX_AXES = 32
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TRUTH = {"true": True, "false": False}
 _TYPE_NAMES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
-_TYPE_NAMES |= {"f16": "float16", "f32": "float32", "f64": "float64"}
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")  # zero widths, direction marks, BOM
 
 
 class Words(NamedTuple):
@@ -84,10 +84,10 @@ def _dtype(text: str) -> DType:
             return np.dtype(importlib.import_module("ml_dtypes").bfloat16)  # type: ignore[no-any-return]
         except ImportError:
             raise ValueError("bfloat16 needs the ml_dtypes package") from None
-    # NumPy would also take "float" for float64 and "i8" for int64, which is seldom what is meant.
+    # NumPy would also take "float" for float64, "f16" for float128 and "i8" for int64, which is seldom what is meant.
     if name in np.sctypeDict and re.fullmatch(r"bool|[a-z]{3,}[0-9]+", name) and is_numeric(np.dtype(name)):
         return np.dtype(name)
-    raise ValueError(f"{text!r} is not a type such as float32, float64, bfloat16, int8 or uint8")
+    raise ValueError(f"{text!r} is not a type such as float16, float32, float64, bfloat16, int8 or uint8")
 
 
 def _order(text: str) -> str | tuple[int, ...]:
@@ -130,13 +130,17 @@ def spelled(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
 def tidy(line: str) -> str:
-    """Undo what keyboards, editors and habit do to a line: case, spacing, and the look-alikes of x and --."""
-    text = unicodedata.normalize("NFKC", line).lower().replace("\u2212", "-")
+    """Undo what keyboards, editors and habit do to a line: case, spacing, quotes, and the look-alikes of x and --."""
+    text = re.sub("[\"'\u2018-\u201f«»]", "", unicodedata.normalize("NFKC", visible(line)).lower())
+    text = re.sub("[\u2010\u2212]", "-", text)
     text = re.sub(r"(?<!\S)[\u2013\u2014]-?", "--", text)
-    text = re.sub(r"(?<=[0-9])\s*[x×*]\s*(?=[0-9])", "x", " ".join(text.split()))
-    text = re.sub(r" ?([,=]) ?(?!--| )", r"\1", re.sub(r"(?<=[\[(]) | (?=[])])", "", text))
-    return text.replace('"', "").replace("'", "")
+    text = re.sub(r"(?<=[0-9])\s*[x×]\s*(?=[0-9])", "x", " ".join(text.split()))
+    return re.sub(r" ?([,=]) ?(?!--| )", r"\1", re.sub(r"(?<=[\[(]) | (?=[])])", "", text))
 
 
 def _name(word: str) -> str:
@@ -144,9 +148,9 @@ def _name(word: str) -> str:
     return re.sub(r"^a_", "x_", re.sub(r"^b_", "w_", word.removeprefix("--").replace("-", "_")))
 
 
-def needs_value(word: str) -> bool:
-    """Whether this is an option whose value is the next word."""
-    return _name(word) in READERS
+def is_value(option: str, word: str) -> bool:
+    """Whether the word after an option belongs to it."""
+    return _name(option) in READERS or (_name(option) in FLAGS and word.lower() in _TRUTH)
 
 
 def _option(word: str, rest: list[str]) -> tuple[str, Any]:
@@ -159,7 +163,7 @@ def _option(word: str, rest: list[str]) -> tuple[str, Any]:
         if not equals:
             text = rest.pop(0) if rest and rest[0] in _TRUTH else "true"
         if text not in _TRUTH:
-            raise ValueError(f"{spelled(name)} is a flag, so it cannot be {text!r}")
+            raise ValueError(f"{spelled(name)} is a flag, so it can be true or false but not {text!r}")
         return name, _TRUTH[text]
     if name not in READERS:
         raise ValueError(f"there is no option --{given}{suggestion(spelled(name), map(spelled, [*FLAGS, *READERS]))}")

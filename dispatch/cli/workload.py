@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatch.cli.lines import Request, read_line
+from dispatch.cli.words import visible
 from dispatch.core.notation import problem_line
 from dispatch.core.problems import MatmulProblem, Problem, ProductProblem
 from dispatch.report.model import Row, Uncounted
@@ -52,7 +53,7 @@ def layer(name: str, request: Request, place: str = "", parameters: int | None =
 def text_and_name(line: str) -> tuple[str, str]:
     """A comment beside a line names its layer, unless the verbose log wrote it."""
     text, _, comment = (part.strip() for part in line.partition("#"))
-    return text, "" if _LOGGED_CHOICE.fullmatch(comment) else comment
+    return visible(text).strip(), "" if _LOGGED_CHOICE.fullmatch(comment) else comment
 
 
 def from_lines(title: str, lines: Iterable[str], defaults: Mapping[str, Any]) -> Workload:

@@ -23,8 +23,10 @@ class Sheet(NamedTuple):
 
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey and XML forbids, as visible escapes."""
-    hidden = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
-    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in hidden else each for each in text)
+    hidden, joiners = ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp"), "\u200c\u200d"  # Persian and emoji need these
+    return "".join(
+        ascii(each)[1:-1] if unicodedata.category(each) in hidden and each not in joiners else each for each in text
+    )
 
 
 def _figure(value: float | None) -> str:

@@ -25,6 +25,7 @@ def _row(report: Report, row: Row) -> dict[str, Any]:
     fields = {"name": row.name, "problem": row.problem, **_counts(report, row)}
     if report.kind != "flops":
         fields |= {"count": row.count, "chosen": row.chosen, **_speed(row, row.seconds)}
+        fields |= {"threads": row.threads, "precision": row.precision}
     if report.kind == "bench":
         fields |= {"source": row.source, "skipped": row.skipped}
     return fields

@@ -8,14 +8,14 @@ from dispatch.report.model import Report
 
 _WRITERS = {"table": "terminal.render", "json": "data.as_json", "csv": "data.as_csv", "html": "page.render"}
 FORMATS = tuple(_WRITERS)
+ENDINGS = {".html": "html", ".json": "json", ".csv": "csv"}
 
 
-def format_of(path: Path) -> str:
-    suffix = path.suffix.lower()
-    name = {".txt": "table", ".htm": "html"}.get(suffix, suffix[1:])
-    if name not in FORMATS:
-        raise ValueError(f"the name of a report ends in .html, .json, .csv or .txt, unlike {str(path)!r}")
-    return name
+def format_of(path: Path, endings: dict[str, str] = ENDINGS) -> str:
+    if path.suffix.lower() not in endings:
+        *others, last = endings
+        raise ValueError(f"the name of a report ends in {', '.join(others)} or {last}, unlike {str(path)!r}")
+    return endings[path.suffix.lower()]
 
 
 def writer(name: str) -> Callable[[Report], str]:

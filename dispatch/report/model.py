@@ -47,6 +47,8 @@ class Row:
     peak: Peak | None = None
     candidates: tuple[Timed, ...] = ()
     skipped: str | None = None
+    threads: int | None = None
+    precision: str | None = None
 
     @property
     def flops(self) -> int:

@@ -32,7 +32,7 @@ class Profile:
         return 2 * self.macs
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a report in the format that the name ends in: .html, .json, .csv or .txt."""
+        """Write a report in the format that the name ends in: .html, .json or .csv."""
         from pathlib import Path
 
         from dispatch.report.formats import format_of, writer
@@ -66,6 +66,8 @@ class Profile:
                 chosen=impl,
                 seconds=sum(times) / len(times),
                 peak=peak(problem),
+                threads=problem.threads,
+                precision=problem.precision,
             )
             for (scope, problem, impl), times in alike.items()
         ]
