@@ -139,9 +139,27 @@ def test_dynamic_inputs_and_shapes_computed_from_them(model):
     assert "name and its shape" in mistake("flops", path, "--shape", "4x6")
 
 
-def test_a_shape_that_the_model_cannot_take_is_not_passed_over(model):
-    path = model("float[N,K] x", "y = MatMul(x, w)", w=[2, 5])
-    assert "Incompatible dimensions" in data("flops", path, "--shape", "x=4x6")["uncounted"][0]["reason"]
+@pytest.mark.parametrize(
+    ("body", "shape", "cause"),
+    [
+        ("y = Conv(x, w)", "1x5x8x8", "Conv y: x has 5 channels, but w takes 2"),
+        ("y = ConvTranspose(x, w)", "1x5x8x8", "ConvTranspose y: x has 5 channels, but w takes 2"),
+        ("y = Conv(x, w)", "1x2x2x2", "Conv y: the kernel spans"),
+        ("p = MaxPool<kernel_shape=[4,4]>(x) y = Conv(p, w)", "1x2x1x1", "MaxPool p: 1x2x1x1 is smaller"),
+        ("p = Flatten(x) y = MatMul(p, m)", "1x2x9x9", "MatMul y: Incompatible dimensions"),
+        ("s = Constant<value=int64[2] {1, 128}>() p = Reshape(x, s) y = MatMul(p, m)", "4x2x8x8", "become 1x128"),
+    ],
+)
+def test_a_shape_that_the_model_cannot_take_is_a_mistake(model, body, shape, cause):
+    for inputs in ("float[N,C,H,W] x", "float[1,2,8,8] x"):
+        path = model(inputs, body, w=[2, 2, 3, 3], m=[128, 3])
+        assert cause in mistake("flops", path, "--shape", f"x={shape}")
+        assert data("flops", path, "--shape", "x=1x2x8x8")["macs"] > 0
+
+
+def test_a_fixed_shape_gives_way_to_one_that_the_model_can_take(model):
+    path = model("float[1,2,8,8] x", 'y = Conv(x, w) e = Einsum<equation="abcd->a">(y)', w=[3, 2, 3, 3])
+    assert data("flops", path, "--shape", "x=4x2x9x9")["macs"] == 4 * 3 * 49 * 18
 
 
 def test_local_functions_are_counted(model):

@@ -12,8 +12,8 @@ import onnx
 from onnx import NodeProto
 
 from dispatch.cli import words
-from dispatch.cli.lines import read_line
-from dispatch.cli.onnx_shapes import Tensors, attributes, is_standard, load, subgraphs
+from dispatch.cli.lines import read_words
+from dispatch.cli.onnx_shapes import Tensors, attributes, is_standard, load, name_of, subgraphs
 from dispatch.cli.workload import Layer, Workload, layer
 from dispatch.core.dtypes import INT32
 from dispatch.core.notation import list_text, shape_text
@@ -128,11 +128,6 @@ class _Node:
         return Layer(Row(name, text, macs, size, parameters), None)
 
 
-def _name(node: NodeProto) -> str:
-    """Protobuf gives bytes for text that is not UTF-8."""
-    return str(node.name or "".join(node.output[:1]))
-
-
 def _why_not_counted(node: NodeProto) -> str | None:
     if not is_standard(node):
         known = node.domain == "com.microsoft" and node.op_type in {*_ELEMENTWISE_OF_OTHERS, "QGemm"}
@@ -146,14 +141,14 @@ def _inside(node: NodeProto) -> Iterator[Uncounted]:
     for inner in (each for graph in subgraphs(node) for each in graph.node):
         if inner.op_type in _PRODUCTS or _why_not_counted(inner):
             yield Uncounted(
-                _name(inner), str(inner.op_type), f"it is inside {node.op_type}, so how often it runs is unknown"
+                name_of(inner), str(inner.op_type), f"it is inside {node.op_type}, so how often it runs is unknown"
             )
         yield from _inside(inner)
 
 
 def _layer(node: NodeProto, tensors: Tensors, seen: set[str], defaults: Mapping[str, Any], place: str) -> Layer:
     """`seen` holds the weights met so far: those that layers share are counted once."""
-    each, name = _Node(node, tensors), _name(node)
+    each, name = _Node(node, tensors), name_of(node)
     for tensor in filter(None, (each.x, each.w, each.bias, each.out)):
         if tensor not in tensors.shapes:
             raise ValueError(tensors.failures.get(tensor, f"nothing gives its input {tensor}"))
@@ -163,7 +158,13 @@ def _layer(node: NodeProto, tensors: Tensors, seen: set[str], defaults: Mapping[
     seen.update(fresh)
     if node.op_type == "ConvTranspose" or ("Conv" in node.op_type and each.rank > 3):
         return each.only_counted(name, parameters)
-    return layer(name, read_line(each.line(), defaults), f"{place}: {name}: ", parameters)
+    line = words.split(each.line())  # what fails here is a type that we lack, and below it is a shape
+    try:
+        return layer(name, read_words(line, defaults), f"{place}: {name}: ", parameters)
+    except ValueError as error:
+        if each.w:
+            tensors.misfits[tuple(node.output)] = str(error)
+        raise
 
 
 def _given_shapes(options: list[str]) -> dict[str, Shape]:
@@ -189,9 +190,12 @@ def from_model(path: Path, shapes: list[str], defaults: Mapping[str, Any]) -> Wo
                 except ValueError as error:
                     reason = None if node.op_type in _WITHOUT_MACS else str(error)
             if reason is not None:
-                workload.uncounted.append(Uncounted(_name(node), str(node.op_type), reason))
+                workload.uncounted.append(Uncounted(name_of(node), str(node.op_type), reason))
             elif not all(name in tensors.origins for name in node.output):
                 others[node.op_type] += 1
+        for node in model.graph.node if given else ():
+            if cause := tensors.misfits.get(tuple(node.output)):
+                raise ValueError(f"--shape does not fit {node.op_type} {name_of(node)}: {cause}")
     except (LookupError, TypeError, AttributeError, OverflowError, RuntimeError, UnicodeError) as error:
         # What protobuf accepts can still lack any field, or hold one of the wrong kind.
         raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from None

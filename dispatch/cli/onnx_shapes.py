@@ -48,6 +48,11 @@ def is_standard(node: NodeProto) -> bool:
     return node.domain in ("", "ai.onnx")
 
 
+def name_of(node: NodeProto) -> str:
+    """Protobuf gives bytes for text that is not UTF-8."""
+    return str(node.name or "".join(node.output[:1]))
+
+
 def attributes(node: NodeProto) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
@@ -93,6 +98,7 @@ class Tensors:
         self.types: dict[str, int] = {}
         self.origins: dict[str, str] = {}  # of each constant: the stored tensor that it is made from
         self.failures: dict[str, str] = {}  # why a tensor has no shape
+        self.misfits: dict[tuple[str, ...], str] = {}  # by a node's outputs: how its inputs' shapes contradict it
         self._values: dict[str, TensorProto] = {}
         self._waiting: list[NodeProto] = []  # to evaluate, once a shape turns out to depend on values
         self._symbols: dict[str, int] = {}
@@ -135,14 +141,17 @@ class Tensors:
         if missing := [name for name in inputs if name not in self.shapes]:
             failure = self.failures.get(missing[0], f"the shape of {missing[0]} is unknown")
         else:
-            failure = f"the shape of {node.op_type} {node.name or ''.join(outputs[:1])}'s result is unknown"
+            failure = f"the shape of {node.op_type} {name_of(node)}'s result is unknown"
             try:
                 self._infer(node)
                 if self._waiting and not all(name in self.shapes for name in outputs):
                     self._evaluate_waiting()
                     self._infer(node)
             except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-                failure = f"{failure}: {' '.join(str(error).split())}"
+                cause = " ".join(str(error).split())
+                failure = f"{failure}: {cause}"
+                if "[ShapeInferenceError]" in cause and not any(subgraphs(node)):  # a branch not taken need not fit
+                    self.misfits[tuple(node.output)] = cause.replace("[ShapeInferenceError] ", "")
             except onnx.defs.SchemaError:
                 pass
         for name in outputs:
@@ -174,6 +183,20 @@ class Tensors:
                 schema, node, types, values, None, imports
             ).items():
                 self._learn(name, kind)
+                if cause := self._contradiction(node, name, kind):
+                    self.misfits[tuple(node.output)] = cause
+
+    def _contradiction(self, node: NodeProto, name: str, kind: TypeProto) -> str | None:
+        """One that ONNX's inference lets through."""
+        x = self.shapes.get("".join(node.input[:1]), ())
+        if node.op_type == "Reshape" and math.prod(self.shapes.get(name, x)) != math.prod(x):
+            return f"{shape_text(x)} cannot become {self.text(name)}"
+        if node.op_type == "ConvTranspose" and x[1] != (channels := self.shapes[node.input[1]][0]):
+            return f"x has {x[1]} channels, but w takes {channels}"
+        if "Conv" in node.op_type or "Pool" in node.op_type:
+            too_small = any(axis.dim_value < 0 for axis in kind.tensor_type.shape.dim)
+            return f"{shape_text(x)} is smaller than its kernel" if too_small else None
+        return None
 
     def _infer_quantized(self, node: NodeProto) -> None:
         op, taken = _LIKE_STANDARD[node.op_type]
