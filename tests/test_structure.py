@@ -55,6 +55,7 @@ def test_import_loads_no_heavy_library_and_no_implementation():
     loaded = set(json.loads(python("-c", "import sys, json, dispatch; print(json.dumps(list(sys.modules)))").out))
     assert "_dispatch_native" in loaded
     assert not {"scipy", "rich", "matplotlib", "jinja2", "onnx", "cupy", "dask"} & loaded
+    assert "pathlib" not in loaded or "pathlib" in python("-c", "import sys, numpy; print(*sys.modules)").out.split()
     assert not {f"dispatch.{part}" for part in (*IMPLEMENTATIONS, "bindings.mkl", "cli")} & loaded
 
 

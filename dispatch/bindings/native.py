@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import os
-import platform
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from _dispatch_native import ffi, lib
@@ -51,6 +49,8 @@ def _isas() -> dict[str, Any]:
 
 def _listed_cache_bytes(level: int) -> int:
     """Linux lists the caches of Arm processors, for which the C library has no answer."""
+    from pathlib import Path  # keeps it out of `import dispatch`
+
     for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with contextlib.suppress(OSError, ValueError):
             if int((cache / "level").read_text()) == level and "Instruction" not in (cache / "type").read_text():
@@ -79,5 +79,5 @@ def machine() -> Machine:
     caches = ((1, cpu.l1_bytes, 32 << 10), (2, cpu.l2_bytes, 512 << 10), (3, cpu.l3_bytes, 4 << 20))
     l1, l2, l3 = (size if size > 0 else _listed_cache_bytes(level) or usual for level, size, usual in caches)
     return Machine(
-        _text(cpu.name) or platform.machine(), _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels
+        _text(cpu.name) or os.uname().machine, _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels
     )

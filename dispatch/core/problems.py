@@ -62,8 +62,10 @@ class Epilogue(NamedTuple):
     narrow_bias: bool = False  # on a GPU, a bias of the result's 16-bit type stays so; cuDNN fuses no other
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Problem:
+    """Equality and the repr are written once here: generating them for each subclass slows `import dispatch`."""
+
     op: str  # the public function
     device: str
     threads: int
@@ -71,6 +73,15 @@ class Problem:
     x: Operand
     out: Operand  # always dense, in some order
     sum_type: DType
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     @property
     def macs(self) -> int:
@@ -86,7 +97,7 @@ class Problem:
         return 0 in self.x.shape or 0 in self.out.shape
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ProductProblem(Problem):
     """Sums of products of `x` and `w`, then an epilogue."""
 
@@ -115,7 +126,7 @@ class ProductProblem(Problem):
         return super().bytes + self.w.bytes + bias + residual
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ConvProblem(ProductProblem):
     """Whatever the caller's layout, `x` and `out` are N, C, spatial, and `w` is O, I, spatial."""
 
@@ -178,7 +189,7 @@ class Filter:
         return tuple(size + before + after - taps + 1 for size, taps, (before, after) in axes)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FilterProblem(ProductProblem):
     """`x` and `w` have the caller's shapes and `out` is C-contiguous. It is never empty and has no epilogue.
 
@@ -205,7 +216,6 @@ class FilterProblem(ProductProblem):
         return 0
 
 
-@dataclass(frozen=True, kw_only=True)
 class MatmulProblem(ProductProblem):
     """`x` is (..., M, K), `w` is (..., K, N) and `out` is C-contiguous. Batch axes broadcast as in NumPy."""
 
@@ -218,7 +228,7 @@ class MatmulProblem(ProductProblem):
         return len(self.out.shape) - 1
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PoolProblem(Problem):
     """`x` and `out` are N, C, spatial. An adaptive pool has no kernel, and neutral values beside it."""
 
@@ -231,7 +241,7 @@ class PoolProblem(Problem):
     count_include_pad: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SoftmaxProblem(Problem):
     """`x` and `out` are dense in the same order."""
 
