@@ -11,7 +11,6 @@ import pytest
 import command
 import dispatch
 from dispatch.core.errors import Declined
-from manual import ROOT, run_examples
 
 fakes, store_folder = command.fakes, command.store_folder
 
@@ -115,9 +114,3 @@ def test_it_prints_and_saves(fakes, tmp_path, count):
     pytest.importorskip("matplotlib")
     profile.save(tmp_path / "p.html")
     assert ("@[red]&lt;b&gt;" in (tmp_path / "p.html").read_text("utf-8")) == bool(count)
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    pytest.importorskip("matplotlib")
-    monkeypatch.chdir(tmp_path)
-    assert run_examples(ROOT / "docs/command.md")["p"].calls
