@@ -157,7 +157,6 @@ def _unusual_matmul(a: Any, b: Any, out: Any, dtype: Any, impl: str | None) -> A
         on_host = not any(map(is_cupy, (a, b._array if type(b) is Prepacked else b, out)))
         if out is not None and on_host and type(a) is ndarray and impl is None and type(error) is not UnsupportedError:
             raise _LeftToNumpy from None
-        _check_operands(a, b)
         raise
 
 
@@ -191,6 +190,7 @@ def matmul(
             pass
         except TypeError:
             if not usual or (is_numeric(a.dtype) and is_numeric(b.dtype)):  # else a foreign type with a usual char
+                _check_operands(a, b)
                 raise
         else:
             return result if result.ndim or out is not None else result[()]

@@ -147,6 +147,14 @@ def test_host_and_device_arrays_do_not_mix():
             call()
 
 
+@pytest.mark.parametrize("function", [dispatch.matmul, dispatch.batch_matmul])
+def test_a_product_names_its_own_operands_when_they_mix(function):
+    a = np.ones((1, 2, 2), np.float32)
+    for b in (cupy.asarray(a), dispatch.prepack(cupy.asarray(a))):
+        with pytest.raises(TypeError, match="a is on cpu but b is on cuda"):
+            function(a, b)
+
+
 def test_prepacked_weights_pickle_and_serve_many_threads_and_streams():
     x, w = whole_numbers(2, 9, 9, 8), whole_numbers(3, 3, 8, 8)
     options = {"layout": "NHWC", "kernel_layout": "HWIO", "padding": "same", "activation": "relu"}
