@@ -1,6 +1,8 @@
 """Drop-in convolution and matmul for NumPy and CuPy arrays, on the fastest implementation at hand."""
 
-from dispatch import ndimage, signal
+import importlib as _importlib
+import typing as _typing
+
 from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
 from dispatch.core import thread_control as _thread_control
 from dispatch.core.calls import Call, scope
@@ -11,9 +13,7 @@ from dispatch.core.settings import config, configure
 from dispatch.core.version import VERSION as _VERSION
 from dispatch.ops.arrays import prepack
 from dispatch.ops.conv import conv1d, conv2d, conv3d
-from dispatch.ops.explain import Candidate, Explanation, explain, tune
 from dispatch.ops.matmul import batch_matmul, dense, matmul
-from dispatch.ops.numpy_filters import convolve, correlate
 from dispatch.ops.pool import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -29,7 +29,30 @@ from dispatch.ops.pool import (
     max_pool3d,
 )
 from dispatch.ops.softmax import softmax
-from dispatch.report.profile import Profile, profile
+
+if _typing.TYPE_CHECKING:
+    from dispatch import ndimage, signal
+    from dispatch.ops.explain import Candidate, Explanation, explain, tune
+    from dispatch.ops.numpy_filters import convolve, correlate
+    from dispatch.report.profile import Profile, profile
+else:
+    # These load on first use, which keeps the import short for those who only run layers.
+    _HOMES = {
+        **dict.fromkeys(("Candidate", "Explanation", "explain", "tune"), "ops.explain"),
+        **dict.fromkeys(("convolve", "correlate"), "ops.numpy_filters"),
+        **dict.fromkeys(("Profile", "profile"), "report.profile"),
+        **{name: name for name in ("ndimage", "signal")},
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        home = _importlib.import_module(f"{__name__}.{_HOMES[name]}")
+        return globals().setdefault(name, home if name == _HOMES[name] else getattr(home, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
+
 
 __version__ = _VERSION
 

@@ -56,7 +56,12 @@ def test_import_loads_no_heavy_library_and_no_implementation():
     assert "_dispatch_native" in loaded
     assert not {"scipy", "rich", "matplotlib", "jinja2", "onnx", "cupy", "dask"} & loaded
     assert "pathlib" not in loaded or "pathlib" in python("-c", "import sys, numpy; print(*sys.modules)").out.split()
-    assert not {f"dispatch.{part}" for part in (*IMPLEMENTATIONS, "bindings.mkl", "cli")} & loaded
+    assert not {f"dispatch.{part}" for part in (*IMPLEMENTATIONS, "bindings.mkl", "cli", "report", "signal")} & loaded
+
+
+def test_every_public_name_is_listed_before_it_loads_and_then_loads():
+    code = "import dispatch; assert {*dispatch.__all__} <= {*dir(dispatch)}; from dispatch import *; signal.convolve"
+    assert python("-c", code) == (0, "", "")
 
 
 def test_checking_a_disabled_name_loads_no_library():
