@@ -26,7 +26,8 @@ static int run_on_arrays(const dsp_plan *plan, const dsp_values *values, uintptr
     return dsp_run(plan, values, &arrays, first_job, end_job);
 }
 """
-FLAGS = ["-O2", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-pthread", "-Wno-psabi"]
+FLAGS = ["-O2", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-fvisibility=hidden"]
+FLAGS += ["-pthread", "-Wno-psabi"]
 
 
 def files(pattern: str) -> list[str]:

@@ -26,7 +26,9 @@ static void add_isa(dsp_cpu *cpu, const char *name, const dsp_kernels *kernels, 
     extern const dsp_kernels dsp_##name##_kernels; \
     add_isa(cpu, #name, BUILDS_##name ? &dsp_##name##_kernels : NULL, absence)
 
-static const char *unless(bool supported) { return supported ? NULL : "the processor or the operating system lacks it"; }
+static const char *unless(bool supported) {
+    return supported ? NULL : "the processor or the operating system lacks it";
+}
 
 #ifdef __APPLE__
 static int64_t system_value(const char *name) {
@@ -83,7 +85,8 @@ static void detect_architecture(dsp_cpu *cpu, bool wants_amx) {
 
     unsigned state = saved_state();
     bool avx2 = has_all(state, YMM_STATE) && has_all(cpuid(1, 0).c, bit_AVX | bit_FMA | bit_F16C) && more.b & bit_AVX2;
-    bool avx512 = avx2 && has_all(state, ZMM_STATE) && has_all(more.b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    bool avx512 = avx2 && has_all(state, ZMM_STATE) &&
+                  has_all(more.b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
     /* By number, because older compilers have no names for them. */
     bool avx_vnni = avx2 && more.a >= 1 && cpuid(7, 1).a & BIT(4), avx512_vnni = avx512 && more.c & BIT(11);
     bool amx = avx512_vnni && has_all(state, TILE_STATE) && has_all(more.d, BIT(24) | BIT(25));

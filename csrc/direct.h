@@ -16,10 +16,8 @@ typedef struct {
     int64_t pixel_blocks[4], pixel_jobs, output_jobs, chunks, group_bytes, partial_stride;
     int64_t patch_at, rows_at, runs_at, partial_at, sums_at, panels_at, gather_at, emit_at, offsets_at;
 } direct_state;
+DRIVER_STATE(direct_state)
 
-_Static_assert(sizeof(direct_state) <= sizeof((dsp_plan){0}.derived), "the driver's state must fit in the plan");
-
-INLINE const direct_state *state_of(const dsp_plan *plan) { return (const direct_state *)plan->derived; }
 INLINE bool multiplies_bytes(const dsp_plan *plan) { return size_of(shape_of(plan)->operand_type) == 1; }
 
 /* The outputs of a job: images and the three axes. They are consecutive in the flattened result. */

@@ -35,6 +35,15 @@ typedef struct {
     double macs_per_cycle;
 } dsp_tile_shape;
 
+/* The register tiles that are alike on every instruction set. */
+enum {
+    DSP_STRIP = 8, /* depthwise: sums */
+    DSP_FEW = 4,   /* few rows: rows */
+    /* Single channels: rows of vectors. The tile holds the weights of a stack, which is up to PLANAR_STACK taps above
+     * one another, so that each vector that it loads serves as many rows. */
+    PLANAR_ROWS = 5, PLANAR_VECTORS = 2, PLANAR_STACK = 5
+};
+
 typedef struct dsp_kernels dsp_kernels;
 
 /* An instruction set. `kernels` is NULL, and `absence` says why, where it cannot run. */
@@ -85,6 +94,7 @@ typedef struct {
     int64_t channel_step; /* from one group's first bias, scale and zero point to the next group's */
     int64_t multiplier;   /* depthwise: outputs per input channel */
     bool in_float;        /* depthwise: multiply bytes in float32, where their sums are known to be exact */
+    bool joins_taps;      /* direct and depthwise: take the taps along the last axis together */
     int64_t merged;       /* Winograd: each group is this many of the weights' groups, along a diagonal */
     dsp_type residual_type;
     dsp_activation activation;
@@ -128,11 +138,13 @@ typedef struct {
 typedef enum {
     DSP_OK,
     DSP_NO_MEMORY,  /* nothing was written */
-    DSP_NON_FINITE, /* Winograd met NaN or Inf, and `out` must be computed again by plain sums */
+    DSP_NON_FINITE, /* NaN or Inf defeats this algorithm, and another must compute `out` */
     DSP_OVERFLOW    /* packing found weights for which integer Winograd would not be exact */
 } dsp_status;
 
 void dsp_prepare(dsp_plan *plan);
+/* Integer Winograd proves its weights safe for a zero point in the middle of x's range, or else for any. */
+bool dsp_zero_is_central(const dsp_plan *plan, const dsp_values *values);
 dsp_status dsp_run(const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays, int64_t first_job,
                    int64_t end_job);
 

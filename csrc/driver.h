@@ -41,6 +41,11 @@ INLINE bool dsp_failed(const dsp_call *call) { return __atomic_load_n(&call->sta
 
 INLINE const dsp_tile_shape *shape_of(const dsp_plan *plan) { return &plan->kernels->products[plan->math]->shape; }
 
+/* Where a driver keeps what its `prepare` works out. */
+#define DRIVER_STATE(type) \
+    _Static_assert(sizeof(type) <= sizeof((dsp_plan){0}.derived), "the driver's state must fit in the plan"); \
+    INLINE const type *state_of(const dsp_plan *plan) { return (const type *)plan->derived; }
+
 /* Claim scratch in `prepare`, and return its offset. A spare line follows, for kernels that use whole vectors. */
 INLINE int64_t reserve(dsp_plan *plan, int64_t bytes) {
     int64_t offset = plan->scratch_bytes;
@@ -50,6 +55,11 @@ INLINE int64_t reserve(dsp_plan *plan, int64_t bytes) {
 
 /* A stride for rows this long that keeps them from competing for the same cache sets. */
 INLINE int64_t spread_stride(int64_t bytes) { return round_up(bytes, DSP_LINE) | DSP_LINE; }
+
+/* How many inputs lie under this many outputs. */
+INLINE int64_t span_of(const dsp_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
 
 /* Take the fastest-varying digit off a flat index. */
 INLINE int64_t take_digit(int64_t *index, int64_t base) {

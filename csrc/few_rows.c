@@ -5,6 +5,7 @@
 typedef struct {
     int64_t output_jobs, row_stride, sums_stride, rows_at, sums_at, partial_at, emit_at;
 } few_rows_state;
+DRIVER_STATE(few_rows_state)
 
 static void prepare(dsp_plan *plan) {
     few_rows_state *state = (few_rows_state *)plan->derived;
@@ -30,7 +31,7 @@ static void subtract_zero_points(int32_t *sums, const int32_t *zero, int64_t col
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
     const dsp_plan *plan = call->plan;
-    const few_rows_state *state = (const few_rows_state *)plan->derived;
+    const few_rows_state *state = state_of(plan);
     const dsp_product_kernels *kernels = call->kernels;
     int64_t column = take_digit(&job, state->output_jobs) * plan->block_outputs, rows = plan->axis[2].outputs;
     int64_t columns = lesser(plan->block_outputs, plan->outputs - column), stride = state->sums_stride;

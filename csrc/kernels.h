@@ -20,6 +20,8 @@ INLINE int size_of(dsp_type type) {
     return sizes[type];
 }
 
+INLINE bool is_integer(dsp_type type) { return type >= DSP_I8; }
+
 typedef union {
     float f32;
     double f64;
@@ -87,24 +89,46 @@ typedef struct {
     int64_t line_stride, pixel_stride, plane_stride, tile_stride;
 } dsp_transform;
 
-/* A depthwise convolution's next DSP_STRIP outputs along a line, for some channels. Each segment is one line of
- * input under `taps` weights. Bit j of its mask says whether the j-th pixel exists; the others are padding. */
-enum { DSP_STRIP = 8 };
+/* One line of a depthwise convolution's outputs, for some channels. A segment lists the address of each pixel that
+ * passes under `taps` weights, as far as DSP_STRIP - 1 more outputs would need. Padding is a pixel of zeros. */
 typedef struct {
-    const char *pixels;
-    uint64_t mask;
-} dsp_segment;
+    const char *const *const *segments;
+    int64_t segment_count, outputs, channels; /* at least a vector of channels */
+    bool as_integers;                         /* store bare float32 sums as int32 */
+    int taps, stride;                         /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
+    const char *weights;                      /* [vector of channels][segment][tap] */
+    dsp_store store;                          /* plain with no residual, or bare sums */
+} dsp_line;
 
+/* One weight, or a stack's first. Where terms are folded, it multiplies the sum or the difference of two inputs. */
 typedef struct {
-    const dsp_segment *segments;
-    int64_t segment_count, pixel_stride, outputs, channels; /* at least a vector of channels; the last may overlap */
-    bool as_integers;                                       /* store float32 sums as int32 */
-    int taps, stride;                                       /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
-    const char *weights;                                    /* [vector of channels][segment][tap] */
-    dsp_store store;                                        /* plain, or bare sums */
-} dsp_strip;
+    int32_t x, mirror, w;
+} dsp_term;
 
-typedef struct dsp_planar dsp_planar;
+typedef enum {
+    PLANAR_TILES, /* stacks */
+    PLANAR_LINE,  /* stacks, where a line's next vector stands for the row below; this writes whole tiles */
+    PLANAR_TERMS, /* terms in order, each product rounded before it is added */
+    PLANAR_SUMS,  /* the same, and all but the first are folded */
+    PLANAR_DIFFERENCES
+} dsp_planar_method;
+
+/* One plane of sums, from staged input that may be read up to a whole tile beyond its last row and column. */
+typedef struct {
+    dsp_planar_method method;
+    dsp_term *terms;
+    int64_t count, stacks[PLANAR_STACK + 1]; /* how many stacks have each height; the tallest come first */
+    int64_t x_step, w_step; /* from one tap of a stack to the next; x_stride is once or twice x_step */
+    const char *x, *w;
+    char *out;
+    uintptr_t upcoming; /* input that the next block will stage; tiles prefetch it, and never read it */
+    int64_t upcoming_row, upcoming_column;
+    int64_t rows, columns, x_stride, out_stride;
+    dsp_type out_type; /* the sum's, or float32 from float64 */
+    dsp_scalar bias, low, high;
+    bool clamps;
+    dsp_type truncated; /* an integer type that dense float64 sums then become, in place; or the sum's type */
+} dsp_planar;
 
 /* Kernels that depend on the sum's type alone. Those that a type has no use for are NULL. */
 typedef struct {
@@ -120,7 +144,6 @@ typedef struct {
 } dsp_sum_kernels;
 
 /* sums = a times b, for up to DSP_FEW rows of `a` and an unpacked b. Rows of sums hold whole vectors. */
-enum { DSP_FEW = 4 };
 typedef void dsp_few_rows_kernel(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, int64_t rows,
                                  int64_t depth, int64_t columns);
 
@@ -131,7 +154,7 @@ typedef struct {
     /* Put `count` rows of weights, which have the sum's type, at depth `first` and on of a zeroed panel. */
     void (*place)(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width);
     void (*multiply)(const dsp_product *product);
-    void (*depthwise)(const dsp_strip *strip);
+    void (*depthwise)(const dsp_line *line);
     dsp_few_rows_kernel *stream_rows;    /* b's columns are adjacent, and `a` has the sum's type */
     dsp_few_rows_kernel *stream_columns; /* b's rows are adjacent, and `a` has the operand type */
     void (*winograd_weights)(const dsp_transform *transform); /* sums to sums; each tile is one kernel */

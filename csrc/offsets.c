@@ -45,7 +45,8 @@ static bool negate_weight_zeros(const dsp_call *call, int32_t *factors, int64_t 
     const int32_t *zeros = call->values->w_zero;
     int32_t shift = call->plan->w.type == DSP_U8 ? 128 : 0, any = 0;
     if (!zeros && !shift) return false;
-    for (int64_t column = 0; column < columns; column++) any |= factors[column] = shift - (zeros ? zeros[channel + column] : 0);
+    for (int64_t column = 0; column < columns; column++)
+        any |= factors[column] = shift - (zeros ? zeros[channel + column] : 0);
     return any;
 }
 
@@ -65,7 +66,8 @@ void dsp_correct_offsets(const dsp_call *call, char *scratch, dsp_product *produ
     if (!p && !by_row) return;
     for (int64_t first = 0, width; first < columns; first += width) {
         width = lesser(shape->vectors * shape->lanes, columns - first);
-        const int32_t *column_sums = (const int32_t *)(product->panels + (first + width) * product->column_bytes) - width;
+        const char *panel_end = product->panels + (first + width) * product->column_bytes;
+        const int32_t *column_sums = (const int32_t *)panel_end - width;
         for (int64_t column = 0; column < width; column++)
             constants[first + column] = -p * (column_sums[column] + (by_row ? depth * factors[first + column] : 0));
     }
@@ -86,6 +88,7 @@ void dsp_correct_offsets(const dsp_call *call, char *scratch, dsp_product *produ
         store->partial = starts, store->partial_stride = stride;
         return;
     }
-    dsp_store onto = {.out = partial, .out_stride = store->partial_stride, .partial = partial, .partial_stride = store->partial_stride};
+    dsp_store onto = {
+        .out = partial, .out_stride = store->partial_stride, .partial = partial, .partial_stride = store->partial_stride};
     call->kernels->sums->finish(&onto, starts, stride, product->row_count, columns);
 }

@@ -27,8 +27,8 @@ static void add_rows(int32_t *restrict totals, const dsp_weights *weights, int64
 static void pack_matrix(const dsp_call *call, char *panels, const char *w, int64_t channel, int64_t first_input,
                         int64_t inputs, int64_t first_column, int64_t columns) {
     const dsp_layout *layout = &call->plan->w;
-    int64_t lane = size_of(call->kernels->shape.sum_type), size = size_of(layout->type),
-            stride = layout->channel * size;
+    int64_t lane = size_of(call->kernels->shape.sum_type), size = size_of(layout->type);
+    int64_t stride = layout->channel * size;
     int64_t step = layout->outer == 1 && stride > FAR_BYTES ? FAR_LINES : inputs;
     for (int64_t input = 0; input < inputs; input += step) {
         for (int64_t line = input + step; line < lesser(inputs, input + 2 * step); line++)

@@ -1,11 +1,7 @@
 /* Where a direct job reads its input: in place, or in a staged patch that covers its windows. */
 #include "direct.h"
 
-enum { MAX_MERGED_INPUTS = 32, COMPACT_BYTES = 512 };
-
-static int64_t span_of(const dsp_axis *axis, int64_t outputs) {
-    return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
-}
+enum { COMPACT_BYTES = 512 };
 
 void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
     int64_t bytes = plan->block_inputs * size_of(shape_of(plan)->operand_type);
@@ -19,8 +15,7 @@ void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
     state->patch_at = reserve(plan, plan->in_place ? 0 : stride * plan->block[0]);
 
     bool end_to_end = plan->in_place ? plan->x.axis[2] == plan->inputs : !state->patch[2].gathered;
-    bool narrow = plan->inputs <= lesser(MAX_MERGED_INPUTS, plan->block_inputs);
-    state->run_taps = narrow && end_to_end && plan->axis[2].dilation == 1 ? plan->axis[2].kernel : 1;
+    state->run_taps = plan->joins_taps && end_to_end && plan->inputs <= plan->block_inputs ? plan->axis[2].kernel : 1;
 }
 
 /* The input coordinate of a slot. False for a slot that a box smaller than the plan's does not use. */

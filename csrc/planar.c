@@ -2,34 +2,27 @@
  *
  * A job stages a block of its input, converted and with whatever lies beyond the edges, and filters that. The planes
  * are `images` by `outputs`, and a job takes block[0] of them. Every axis may have any stride in x and in out. */
-#include "driver.h"
 #include "planar.h"
 
 typedef struct {
     dsp_patch_layout patch;
     int64_t patch_bytes, blocks[3];
     int64_t patch_at, weights_at, taps_at, sums_at, spare_at, job_at; /* in scratch */
-} planar_layout;
-_Static_assert(sizeof(planar_layout) <= sizeof((dsp_plan){0}.derived), "the layout must fit in the plan");
-
-static const planar_layout *layout_of(const dsp_plan *plan) { return (const planar_layout *)plan->derived; }
-
-static int64_t reach(const dsp_axis *axis, int64_t outputs, int64_t taps) {
-    return (outputs - 1) * axis->stride + (taps - 1) * axis->dilation + 1;
-}
+} planar_state;
+DRIVER_STATE(planar_state)
 
 static void prepare(dsp_plan *plan) {
-    planar_layout *layout = (planar_layout *)plan->derived;
+    planar_state *layout = (planar_state *)plan->derived;
     const dsp_axis *axis = plan->axis;
     const int64_t *block = plan->block + 1, size = size_of(shape_of(plan)->sum_type), lanes = shape_of(plan)->lanes;
     int64_t tile = PLANAR_ROWS * PLANAR_VECTORS * lanes, columns = round_up(block[2], lanes);
     dsp_patch_layout *patch = &layout->patch;
     *patch = (dsp_patch_layout){.size = size, .lanes = lanes};
-    patch->phase_stride = round_up(divide_up(reach(&axis[2], columns, axis[2].kernel), axis[2].stride), lanes) * size;
+    patch->phase_stride = round_up(divide_up(span_of(&axis[2], columns), axis[2].stride), lanes) * size;
     patch->line_stride = patch->phase_stride * axis[2].stride;
     if (patch->line_stride % 1024 == 0) patch->line_stride += DSP_LINE;
-    patch->plane_stride = patch->line_stride * reach(&axis[1], block[1], axis[1].kernel);
-    layout->patch_bytes = patch->plane_stride * reach(&axis[0], block[0], axis[0].kernel) + tile * size;
+    patch->plane_stride = patch->line_stride * span_of(&axis[1], block[1]);
+    layout->patch_bytes = patch->plane_stride * span_of(&axis[0], block[0]) + tile * size;
     if (axis[1].outputs > 1) layout->patch_bytes += (PLANAR_ROWS - 1) * axis[1].stride * patch->line_stride;
     layout->patch_at = reserve(plan, layout->patch_bytes);
     layout->weights_at = reserve(plan, count_taps(plan) * size);
@@ -39,67 +32,6 @@ static void prepare(dsp_plan *plan) {
     layout->job_at = reserve(plan, sizeof(dsp_planar));
     plan->jobs = divide_up(plan->images * plan->outputs, plan->block[0]);
     for (int a = 0; a < 3; a++) plan->jobs *= layout->blocks[a] = divide_up(axis[a].outputs, block[a]);
-}
-
-/* ---- Staging ---- */
-
-/* Staged positions that come from evenly spaced ones of the input, or else hold the fill value. */
-typedef struct {
-    int64_t count, first, step;
-    bool filled;
-} span;
-
-/* The first span of `count` positions, `step` apart from `at`. Only a filled boundary ever has a step. */
-INLINE span span_from(int64_t at, int64_t step, int64_t count, int64_t size, dsp_boundary boundary) {
-    int64_t ahead = at < 0 ? -at : size - at;
-    if (ahead > 0 && step > 1) ahead = divide_up(ahead, step);
-    int64_t alike = at < size ? lesser(count, ahead) : count;
-    if (at >= 0 && at < size) return (span){alike, at, step, false};
-    if (boundary == DSP_CONSTANT || boundary == DSP_ABSENT) return (span){.count = alike, .filled = true};
-    if (boundary == DSP_NEAREST || size == 1) return (span){alike, at < 0 ? 0 : size - 1, 0, false};
-    int64_t period = boundary == DSP_WRAP ? size : boundary == DSP_REFLECT ? 2 * size : 2 * size - 2;
-    at = (at % period + period) % period;
-    if (at < size) return (span){lesser(alike, size - at), at, 1, false};
-    return (span){lesser(alike, period - at), period - at - (boundary == DSP_REFLECT), -1, false};
-}
-
-static dsp_scalar as_sum(double value, dsp_type type) {
-    if (type == DSP_F32) return (dsp_scalar){.f32 = (float)value};
-    if (type == DSP_F64) return (dsp_scalar){.f64 = value};
-    return type == DSP_I32 ? (dsp_scalar){.i32 = (int32_t)(int64_t)value} : (dsp_scalar){.i64 = (int64_t)value};
-}
-
-/* Stage the box of `extent` positions from `origin`. `is_clean` says that its zeros are in place already. */
-static void stage(const dsp_call *call, char *patch, const char *plane, const int64_t origin[3],
-                  const int64_t extent[3], bool is_clean) {
-    const dsp_plan *plan = call->plan;
-    const dsp_patch_layout *layout = &layout_of(plan)->patch;
-    const dsp_axis *axis = plan->axis;
-    const dsp_type type = shape_of(plan)->sum_type;
-    const dsp_scalar fill = as_sum(plan->fill, type);
-    const int64_t size = size_of(plan->x.type), *stride = plan->x.axis, phases = axis[2].stride;
-    for (int64_t z = 0; z < extent[0]; z++) {
-        span deep = span_from(origin[0] + z, 1, 1, axis[0].size, plan->boundary), down, along;
-        for (int64_t y = 0; y < extent[1]; y += down.count) {
-            down = span_from(origin[1] + y, 1, extent[1] - y, axis[1].size, plan->boundary);
-            if (is_clean && (deep.filled || down.filled)) continue;
-            for (int64_t phase = 0; phase < lesser(phases, extent[2]); phase++) {
-                char *to = patch + z * layout->plane_stride + y * layout->line_stride + phase * layout->phase_stride;
-                int64_t left = phases == 1 ? extent[2] : divide_up(extent[2] - phase, phases);
-                for (int64_t at = origin[2] + phase; left; at += along.count * phases) {
-                    along = span_from(at, phases, left, axis[2].size, plan->boundary);
-                    int64_t offset = deep.first * stride[0] + down.first * stride[1] + along.first * stride[2];
-                    dsp_matrix from = {plane + offset * size, plan->x.type, down.step * stride[1] * size,
-                                       along.step * stride[2] * size};
-                    bool filled = deep.filled || down.filled || along.filled;
-                    if (filled) from = (dsp_matrix){(const char *)&fill, type, 0, 0};
-                    if (!(filled && is_clean))
-                        dsp_copy(plan->kernels, to, type, layout->line_stride, from, down.count, along.count, 0);
-                    to += along.count * layout->size, left -= along.count;
-                }
-            }
-        }
-    }
 }
 
 /* One channel's weights: dense, of the sum's type, and in the order in which they meet the input. */
@@ -124,12 +56,10 @@ static const char *weights_of(const dsp_call *call, int64_t channel, char *scrat
 
 static bool has_non_finite(const char *w, dsp_type type, int64_t count) {
     bool found = false;
-    for (int64_t tap = 0; tap < count && type <= DSP_F64; tap++)
+    for (int64_t tap = 0; tap < count && !is_integer(type); tap++)
         found |= !__builtin_isfinite(type == DSP_F32 ? ((const float *)w)[tap] : ((const double *)w)[tap]);
     return found;
 }
-
-/* ---- Sums ---- */
 
 /* Filter one plane of a staged block into the result, `offset` elements in. */
 static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, int64_t channel, int64_t offset) {
@@ -137,8 +67,10 @@ static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, i
     const dsp_epilogue *epilogue = &call->epilogue;
     const dsp_type sum = shape_of(plan)->sum_type, type = plan->out.type;
     const int64_t size = size_of(type), row_stride = plan->out.axis[1], column_stride = plan->out.axis[2];
-    const bool truncates = sum == DSP_F64 && type > DSP_BF16, adjacent = column_stride == 1 || job->columns == 1;
-    char *out = call->out + offset * size, *sums = scratch + layout_of(plan)->sums_at;
+    const bool truncates = sum == DSP_F64 && is_integer(type);
+    /* Not by this job's width: the two ways add the bias at different times, and the cut must change no bit. */
+    const bool adjacent = column_stride == 1 || plan->axis[2].outputs == 1;
+    char *out = call->out + offset * size, *sums = scratch + state_of(plan)->sums_at;
     bool direct = adjacent && job->method != PLANAR_LINE && !call->residual && epilogue->activation == DSP_CLAMP &&
                   (type == sum || (sum == DSP_F64 && type == DSP_F32));
     job->out = direct ? out : sums, job->out_type = direct ? type : sum, job->truncated = truncates ? type : sum;
@@ -155,8 +87,9 @@ static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, i
     if (!truncates && (type != sum || !epilogue->plain || call->residual || epilogue->bias || epilogue->clamps_low ||
                        epilogue->clamps_high)) {
         int64_t residual_size = size_of(plan->residual_type);
-        char *spare = scratch + layout_of(plan)->spare_at, *gathered = spare + rows * columns * size;
-        dsp_store store = {out, .out_stride = row_stride * size, .epilogue = epilogue, channel, .one_channel = true};
+        char *spare = scratch + state_of(plan)->spare_at, *gathered = spare + rows * columns * size;
+        dsp_store store = {
+            .out = out, .out_stride = row_stride * size, .epilogue = epilogue, .channel = channel, .one_channel = true};
         if (call->residual) store.residual = call->residual + offset * residual_size;
         store.residual_stride = row_stride * residual_size;
         if (!adjacent && call->residual) {
@@ -177,7 +110,7 @@ static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, i
 /* What a worker does once per call. Zeroing also keeps stale denormals from the lanes that are computed in vain. */
 static void begin(dsp_call *call, dsp_planar *job, char *scratch) {
     const dsp_plan *plan = call->plan;
-    const planar_layout *layout = layout_of(plan);
+    const planar_state *layout = state_of(plan);
     memset(scratch + layout->patch_at, 0, layout->patch_bytes);
     job->w = weights_of(call, 0, scratch + layout->weights_at);
     job->x_stride = plan->axis[1].stride * layout->patch.line_stride;
@@ -190,7 +123,7 @@ static void begin(dsp_call *call, dsp_planar *job, char *scratch) {
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     const dsp_plan *plan = call->plan;
-    const planar_layout *layout = layout_of(plan);
+    const planar_state *layout = state_of(plan);
     char *scratch = worker->scratch, *patch = scratch + layout->patch_at;
     dsp_planar *kept = (dsp_planar *)(scratch + layout->job_at);
     if (replaces(&worker->weights_key, 0)) begin(call, kept, scratch);
@@ -204,7 +137,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
         const dsp_axis *axis = &plan->axis[a];
         start[a] = take_digit(&index, layout->blocks[a]) * plan->block[a + 1];
         count[a] = lesser(plan->block[a + 1], axis->outputs - start[a]);
-        origin[a] = start[a] * axis->stride - axis->before, extent[a] = reach(axis, count[a], axis->kernel);
+        origin[a] = start[a] * axis->stride - axis->before, extent[a] = span_of(axis, count[a]);
         corner += start[a] * plan->out.axis[a];
         is_clean &= layout->blocks[a] == 1 || !(axis->before || axis->after);
     }
@@ -223,7 +156,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
         int64_t image = plane, channel = take_digit(&image, plan->outputs);
         int64_t input = plan->multiplier == 1 ? channel : channel / plan->multiplier;
         const char *x = call->x + (image * plan->x.outer + input * plan->x.channel) * size;
-        if (replaces(&staged, image * plan->outputs + input)) stage(call, patch, x, origin, extent, is_clean);
+        if (replaces(&staged, image * plan->outputs + input))
+            dsp_stage_block(call, &layout->patch, patch, x, origin, extent, is_clean);
         if (plan->w.outer) job.w = weights_of(call, channel, scratch + layout->weights_at);
         int64_t offset = image * plan->out.outer + channel * plan->out.channel + corner;
         for (int64_t z = 0; z < count[0]; z++) {

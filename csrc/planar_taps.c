@@ -1,5 +1,4 @@
 /* The order in which the single-channel kernels visit the taps. It never depends on how the work is cut. */
-#include "driver.h"
 #include "planar.h"
 
 static bool is_tiny(double value) { return !(__builtin_fabs(value) > __DBL_EPSILON__); }
@@ -97,7 +96,7 @@ void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout
     if (plan->terms == DSP_NDIMAGE) {
         drop_tiny_terms(job, patch);
         /* Which way an integer result is truncated depends on the last bit of its sum. */
-        if (job->count < count_taps(plan) || plan->out.type > DSP_BF16) return;
+        if (job->count < count_taps(plan) || is_integer(plan->out.type)) return;
     }
     if (is_image) list_tiles(job, plan, patch);
     else if (is_line) dsp_list_line(job, plan, patch, 0, count_taps(plan));

@@ -7,6 +7,7 @@
 typedef struct {
     int64_t line_pieces, channel_pieces, pieces, sums_stride, sums_at, line_at;
 } pool_state;
+DRIVER_STATE(pool_state)
 
 /* The taps of a window that lie inside the input. */
 typedef struct {
@@ -19,7 +20,7 @@ INLINE reach reach_of(const dsp_plan *plan, const dsp_axis *axis, int64_t output
         int64_t count = divide_up((output + 1) * axis->size, axis->outputs) - first;
         return (reach){first, count, count};
     }
-    int64_t start = output * axis->stride - axis->before, stop = start + (axis->kernel - 1) * axis->dilation + 1;
+    int64_t start = output * axis->stride - axis->before, stop = start + span_of(axis, 1);
     if (start >= 0 && stop <= axis->size) return (reach){start, axis->kernel, axis->kernel};
     int64_t first = start >= 0 ? start : start + round_up(-start, axis->dilation), end = lesser(stop, axis->size);
     int64_t count = end > first ? divide_up(end - first, axis->dilation) : 0;
@@ -30,8 +31,8 @@ INLINE reach reach_of(const dsp_plan *plan, const dsp_axis *axis, int64_t output
 static void prepare(dsp_plan *plan) {
     pool_state *state = (pool_state *)plan->derived;
     const dsp_axis *last = &plan->axis[2];
-    int64_t size = size_of(shape_of(plan)->sum_type),
-            step = plan->adaptive ? last->size / last->outputs + 1 : last->stride;
+    int64_t size = size_of(shape_of(plan)->sum_type);
+    int64_t step = plan->adaptive ? last->size / last->outputs + 1 : last->stride;
     state->line_pieces = divide_up(last->outputs, plan->block[3]);
     state->channel_pieces = divide_up(plan->outputs, plan->block_outputs);
     state->pieces = plan->images * dsp_count_groups(plan) * plan->axis[0].outputs * plan->axis[1].outputs *
@@ -46,7 +47,7 @@ static void prepare(dsp_plan *plan) {
 static void pool_pixels(const dsp_call *call, char *sums, const char *x, dsp_window window, double divisor,
                         int64_t first, int64_t count, int64_t channels) {
     const dsp_plan *plan = call->plan;
-    int64_t step = plan->x.axis[2] * size_of(plan->x.type), stride = ((const pool_state *)plan->derived)->sums_stride;
+    int64_t step = plan->x.axis[2] * size_of(plan->x.type), stride = state_of(plan)->sums_stride;
     window.step[2] = plan->axis[2].dilation * step;
     for (int64_t output = first; output < first + count; output++, sums += stride) {
         reach taps = reach_of(plan, &plan->axis[2], output);
@@ -66,7 +67,7 @@ static void pool_plane(const dsp_call *call, char *sums, char *line, const char 
             begin = first * axis->size / axis->outputs, end = divide_up((last + 1) * axis->size, axis->outputs);
         } else {
             begin = lesser(axis->size, greater(0, first * axis->stride - axis->before));
-            end = lesser(axis->size, last * axis->stride - axis->before + (axis->kernel - 1) * axis->dilation + 1);
+            end = lesser(axis->size, span_of(axis, last + 1) - axis->before);
         }
         window.count[2] = 1;
         call->kernels->sums->pool(line, x + begin * size_of(plan->x.type), plan->x.type, &window, end - begin,
@@ -82,7 +83,7 @@ static void pool_plane(const dsp_call *call, char *sums, char *line, const char 
 
 static void run_piece(const dsp_call *call, char *scratch, int64_t piece) {
     const dsp_plan *plan = call->plan;
-    const pool_state *state = (const pool_state *)plan->derived;
+    const pool_state *state = state_of(plan);
     int64_t channel = take_digit(&piece, state->channel_pieces) * plan->block_outputs;
     int64_t first = take_digit(&piece, state->line_pieces) * plan->block[3], size = size_of(plan->x.type);
     int64_t channels = lesser(plan->block_outputs, plan->outputs - channel);
@@ -111,7 +112,7 @@ static void run_piece(const dsp_call *call, char *scratch, int64_t piece) {
 }
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
-    int64_t pieces = ((const pool_state *)call->plan->derived)->pieces, block = call->plan->block[2];
+    int64_t pieces = state_of(call->plan)->pieces, block = call->plan->block[2];
     for (int64_t piece = job * block; piece < lesser(pieces, (job + 1) * block); piece++)
         run_piece(call, worker->scratch, piece);
 }

@@ -4,6 +4,7 @@
 typedef struct {
     int64_t blocks, a_at, b_at;
 } small_state;
+DRIVER_STATE(small_state)
 
 static void prepare(dsp_plan *plan) {
     small_state *state = (small_state *)plan->derived;
@@ -22,7 +23,7 @@ static dsp_matrix staged(const dsp_call *call, char *to, dsp_matrix from, int64_
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
     const dsp_plan *plan = call->plan;
-    const small_state *state = (const small_state *)plan->derived;
+    const small_state *state = state_of(plan);
     enum { LAST = DSP_GROUP_AXES - 1 };
     int64_t first = take_digit(&job, state->blocks) * plan->block[0], size = size_of(plan->out.type);
     int64_t x_size = size_of(plan->x.type), w_size = size_of(plan->w.type);

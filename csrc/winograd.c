@@ -187,7 +187,7 @@ static void emit_tiles(dsp_call *call, char *scratch, const dsp_group *group, in
     transform.tile_stride = transform.pixel_stride = width * size_of(call->kernels->shape.sum_type);
 
     for (const strip *each = (const strip *)(scratch + state->strips_at); each->tiles; each++) {
-        transform.tiles = each->tiles,
+        transform.tiles = each->tiles;
         transform.line_stride = each->tiles * plan->axis[2].tile * transform.pixel_stride;
         if (!call->kernels->winograd_output(&transform)) dsp_fail(call, DSP_NON_FINITE);
         transform.planes += each->tiles * transform.tile_stride;

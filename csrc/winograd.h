@@ -6,17 +6,14 @@ typedef struct {
     int points[2], outputs[2], planes;
     int64_t folded_taps;  /* taps of the axes that are not transformed, each a run of the product */
     int64_t depth;        /* lanes per run */
-    int64_t plane_depth;  /* lanes per plane, made odd so that planes do not compete for the same cache sets */
+    int64_t plane_depth;  /* lanes per plane, odd from 64 on, so that planes do not compete for cache sets */
     int64_t column_bytes; /* a panel is [plane][folded tap][lane][column] */
     int64_t tiles[3], tile_count, tile_jobs, output_jobs, panel_count;
     int64_t channel_bytes, tile_stride, input_plane, sums_plane, strip_tiles;
     int64_t strips_at, staged_at, inputs_at, rows_at, runs_at, sums_at, pixels_at, emit_at;
     int64_t panel_at, gather_at, transformed_at;
 } winograd_state;
-
-_Static_assert(sizeof(winograd_state) <= sizeof((dsp_plan){0}.derived), "the driver's state must fit in the plan");
-
-INLINE const winograd_state *state_of(const dsp_plan *plan) { return (const winograd_state *)plan->derived; }
+DRIVER_STATE(winograd_state)
 
 INLINE dsp_transform transform_of(const winograd_state *state) {
     return (dsp_transform){.points = {state->points[0], state->points[1]},

@@ -25,14 +25,18 @@ static bool fit_16_bits(const int32_t *values, int64_t count) {
     return beyond <= 0xffff;
 }
 
+/* Two cases only, so that weights need not be packed again for every zero point. */
+bool dsp_zero_is_central(const dsp_plan *plan, const dsp_values *values) {
+    return values->x_zero == (plan->x.type == DSP_U8 ? 128 : 0);
+}
+
 /* Each transformed axis scales the sums by 24 (six points) or 2 (four), and only the odd factor can be undone
  * modulo 2^32. So the largest sum that any data could give must fit in the bits that the shift leaves. */
 static bool sums_fit(const dsp_call *call, const weight_totals *totals, int64_t columns) {
     const int *points = state_of(call->plan)->points;
-    int64_t limit = INT64_C(1) << 31, lowest = call->plan->x.type == DSP_U8 ? 0 : -128;
+    int64_t limit = INT64_C(1) << 31;
     for (int axis = 0; axis < 2; axis++) limit >>= points[axis] == 6 ? 3 : points[axis] == 4;
-    /* Two cases only, so that weights need not be packed again for every zero point. */
-    int64_t below = call->values->x_zero - lowest == 128 ? 128 : 0, above = 255 - below;
+    int64_t below = dsp_zero_is_central(call->plan, call->values) ? 128 : 0, above = 255 - below;
     for (int64_t column = 0; column < columns; column++) {
         int64_t positive = totals->positive[column], negative = totals->negative[column];
         if (greater(above * positive + below * negative, below * positive + above * negative) >= limit) return false;

@@ -40,6 +40,8 @@ LARGE = {
     "many tiles": (dispatch.conv2d, (2, 45, 61, 40), (150, 40, 3, 3), {"padding": 1, **LAST}),
     "narrow groups": (dispatch.conv2d, (1, 20, 21, 24), (24, 2, 3, 3), {"groups": 12, **LAST}),
     "long depthwise lines": (dispatch.conv2d, (1, 9, 700, 107), (107, 1, 3, 3), {"groups": 107, "dilation": 2, **LAST}),
+    "pixels a page apart": (dispatch.conv2d, (2, 9, 13, 1024), (1024, 1, 5, 5), {"groups": 1024, "stride": 2, **LAST}),
+    "wide depthwise windows": (dispatch.conv2d, (2, 30, 90, 24), (24, 1, 2, 11), {"groups": 24, "stride": 3, **LAST}),
 }
 
 
@@ -69,6 +71,67 @@ def test_every_way_to_cut_a_large_problem_gives_the_same_right_bits(case, intege
                 results.append(result)
             assert_right(results[0], expected)
             assert all(np.array_equal(result, results[0]) for result in results), entry.implementation.name
+
+
+def on_each_thread_count(run):
+    results = []
+    for threads in (1, 2, 3):
+        with dispatch.config(threads=threads):
+            results.append(run().tobytes())
+    return results
+
+
+@pytest.mark.parametrize("width", [33, 65, 129, 257])
+def test_a_last_block_of_one_column_adds_its_bias_like_the_others(width):
+    x, w, bias = normal(1, 65, width, 3), normal(3, 1, 7, 7), normal(3)
+    options = {"padding": "same", "groups": 3, "impl": "native.planar", **LAST}
+    assert len(set(on_each_thread_count(lambda: dispatch.conv2d(x, w, bias, **options)))) == 1
+
+
+def test_a_product_with_one_column_adds_in_one_order_whichever_way_it_is_turned():
+    a, b = normal(300_000, 17).T, normal(300_000, 1)
+    assert len(set(on_each_thread_count(lambda: dispatch.matmul(a, b, impl="native.gemm")))) == 1
+
+
+def test_batches_of_any_size_share_one_packed_form():
+    x, w = normal(12, 100, 64), dispatch.prepack(normal(64, 64))
+    for batch in range(2, 12):
+        dispatch.dense(x[:batch, :64], w, impl="native.gemm")
+    assert len(w._forms.made) == 1
+
+
+SPELLINGS = {
+    "as it is": lambda array: array,
+    "swapped bytes": lambda array: array.astype(array.dtype.newbyteorder()),
+    "with gaps": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
+    "backwards": lambda array: np.flip(np.flip(array).copy()),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("spelled", ["x", "bias", "residual"])
+def test_a_repeated_call_reads_each_new_value(spelled, spell):
+    rng = np.random.default_rng(0)
+    shapes = {"x": (1, 6, 6, 16), "w": (8, 16, 1, 1), "bias": (8,), "residual": (1, 6, 6, 8)}
+    for _ in range(3):
+        arrays = {
+            name: rng.integers(-9, 9, shape, np.int16 if name in "xw" else np.int32) for name, shape in shapes.items()
+        }
+        arrays |= {"w": dispatch.prepack(arrays["w"]), spelled: spell(arrays[spelled])}
+        for zero in (0, 0, 3, 3):
+            options = {"quant": dispatch.Quant(x_zero_point=1, w_zero_point=zero), "activation": "relu", **LAST}
+            expected = dispatch.conv2d(**arrays, **options, impl="reference")
+            np.testing.assert_array_equal(dispatch.conv2d(**arrays, **options, impl="native"), expected)
+
+
+def test_the_sigmoid_is_accurate_far_into_its_tails():
+    x = np.linspace(-30, 30, 200_000, dtype=np.float32).reshape(1, -1)
+    one = np.ones((1, 1), np.float32)
+    result = dispatch.dense(one, x.T, activation="sigmoid", impl="native")
+    np.testing.assert_allclose(result, 1 / (1 + np.exp(-x.astype(np.float64))), rtol=3e-6)
+    extremes = np.float32([[-np.inf, -3e38, 0, 3e38, np.inf, np.nan]])
+    result = dispatch.dense(one, extremes.T, activation="sigmoid", impl="native")
+    np.testing.assert_array_equal(result, [[0, 0, 0.5, 1, 1, np.nan]])
 
 
 @pytest.mark.parametrize(

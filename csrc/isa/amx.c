@@ -87,7 +87,8 @@ INLINE void accumulate(vi32 sums[2][SLOTS][2], const dsp_product *p, const strip
 }
 
 /* Close the gaps, adding the partial sums on the way, and hand the block to the epilogue. */
-INLINE void store_block(vi32 (*sums)[2], const dsp_product *p, uint32_t wanted, int64_t row, int64_t column, int vectors) {
+INLINE void store_block(vi32 (*sums)[2], const dsp_product *p, uint32_t wanted, int64_t row, int64_t column,
+                        int vectors) {
     dsp_store store = p->store;
     int64_t rows = __builtin_popcount(wanted);
     bool has_gaps = wanted & (wanted + 1);

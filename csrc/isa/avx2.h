@@ -37,7 +37,7 @@
 #define load_f16(from) _mm256_cvtph_ps(LOAD_16_BYTES(from))
 #define store_f16(to, v) _mm_storeu_si128((__m128i *)(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT))
 #define store_8(to, v) _mm_storel_epi64((__m128i *)(to), low_bytes((__m256i)(v)))
-#define store_8_from_two(to, low, high, offset) store_packed(to, (__m256i)(low), (__m256i)(high), offset)
+#define store_8_clamped store_8_clamped
 #define store_16(to, v) _mm_storeu_si128((__m128i *)(to), low_halves((__m256i)(v)))
 #define load_part(from, bytes) \
     ((vi32)_mm256_maskload_epi32((const int *)(from), (__m256i)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int)(bytes))))
@@ -48,11 +48,21 @@ INLINE __m128i low_bytes(__m256i v) {
     return _mm_unpacklo_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
 }
 
-/* The low bytes of two vectors of values that fit in 16 bits, plus `offset`. */
-INLINE void store_packed(char *to, __m256i low, __m256i high, int offset) {
-    __m256i bytes = _mm256_shuffle_epi8(_mm256_packs_epi32(low, high), _mm256_set1_epi64x(0x0e0c0a0806040200));
-    __m128i ordered = _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1));
-    _mm_storeu_si128((__m128i *)to, _mm_add_epi8(ordered, _mm_set1_epi8((char)offset)));
+/* Packing saturates at 0, so with the lower bound moved there it needs no instruction. Rounding turns NaN into the
+ * lowest int32, which saturates like the rest. */
+INLINE void store_8_clamped(char *to, const __m256 *v, int count, __m256 low, __m256 high, int offset) {
+    const int least = _mm256_cvtsi256_si32(_mm256_cvtps_epi32(low));
+    __m256i halves[2];
+    _Pragma("GCC unroll 2") for (int i = 0; i < 2; i++) {
+        const __m256 *pair = v + i * (count - 2);
+        halves[i] = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(high, pair[0])),
+                                       _mm256_cvtps_epi32(_mm256_min_ps(high, pair[1])));
+        halves[i] = _mm256_subs_epi16(halves[i], _mm256_set1_epi16((short)least));
+    }
+    __m256i bytes = _mm256_packus_epi16(halves[0], halves[1]);
+    bytes = _mm256_add_epi8(bytes, _mm256_set1_epi8((char)(least + offset)));
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    memcpy(to, &bytes, 8 * count);
 }
 
 INLINE __m128i low_halves(__m256i v) {

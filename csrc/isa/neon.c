@@ -24,7 +24,8 @@
 #define DOT_BROADCAST OF_MATH(by_element)
 #define by_element_f32(a, b, c) ACCUMULATE("fmla %0.4s, %2.4s, %1.s[0]", "w", (a)[0], b, c)
 #define by_element_f64(a, b, c) ACCUMULATE("fmla %0.2d, %2.2d, %1.d[0]", "w", (a)[0], b, c)
-#define by_element_i16(a, b, c) ACCUMULATE("smlal %0.4s, %2.4h, %1.h[0]\n\tsmlal2 %0.4s, %2.8h, %1.h[1]", "x", PAIR_OF(a), b, c)
+#define by_element_i16(a, b, c) \
+    ACCUMULATE("smlal %0.4s, %2.4h, %1.h[0]\n\tsmlal2 %0.4s, %2.8h, %1.h[1]", "x", PAIR_OF(a), b, c)
 #ifdef __clang__ /* it gives those registers to whole vectors only */
 #define PAIR_OF(a) (a)
 #else
@@ -35,7 +36,8 @@
 
 #include "../kernels/vectors.h"
 
-static void place_halves(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {
+static void place_halves(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count,
+                         int64_t width) {
     const int64_t bytes = width * sizeof(int32_t);
     for (uint64_t depth = first; count--; depth++, weights += stride) {
         char *halves = panel + depth / 2 * bytes + depth % 2 * (VECTOR_BYTES / 2);

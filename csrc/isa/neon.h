@@ -22,8 +22,11 @@
 #define load_f16(from) ((vf32)vcvt_f32_f16(LOAD(float16x4_t, from)))
 #define store_f16(to, v) STORE(to, vcvt_f16_f32((float32x4_t)(v)))
 #define store_8(to, v) STORE(to, ((uint32x2_t)vqtbl1_u8((uint8x16_t)(v), vcreate_u8(0x0c080400)))[0])
-#define store_8_from_two(to, low, high, offset) \
-    STORE(to, vmovn_u16(vuzp1q_u16((uint16x8_t)(low), (uint16x8_t)(high))) + vdup_n_u8(offset))
+#define ROUNDED_WITHIN(v, low, high) ((uint16x8_t)round_f32(min_f32(max_f32(v, low), high)))
+#define store_8_clamped(to, v, count, low, high, offset) \
+    UNROLL for (int i_ = 0; i_ < (count); i_ += 2) \
+        STORE((to) + 4 * i_, vdup_n_u8(offset) + vmovn_u16(vuzp1q_u16(ROUNDED_WITHIN((v)[i_], low, high), \
+                                                                      ROUNDED_WITHIN((v)[i_ + 1], low, high))))
 #define store_16(to, v) STORE(to, vmovn_u32((uint32x4_t)(v)))
 
 /* As a float, which compilers keep in a vector register. */
@@ -31,4 +34,4 @@
 
 /* c += a times b, for instructions that this compiler's intrinsics may lack, or may surround with copies. */
 #define ACCUMULATE(instructions, reg, a, b, c) \
-    ({ __auto_type sum_ = (c); __asm__(instructions : "+w"(sum_) : reg(a), "w"(b)); sum_; })
+    ({ __auto_type sum_ = (c); __asm__(instructions : "+&w"(sum_) : reg(a), "w"(b)); sum_; })

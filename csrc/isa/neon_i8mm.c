@@ -18,7 +18,8 @@ BEGIN_ARM_TARGET(i8mm)
 #include "../kernels/vectors.h"
 
 /* A panel is [depth / 8][column][depth % 8]. */
-static void place_columns(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count, int64_t width) {
+static void place_columns(char *panel, int64_t first, const char *weights, int64_t stride, int64_t count,
+                          int64_t width) {
     for (uint64_t depth = first; count--; depth++, weights += stride) {
         uint64x2_t *pairs = (uint64x2_t *)(panel + depth / 8 * width * 8);
         for (int64_t column = 0; column < width; column += 2)

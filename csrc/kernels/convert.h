@@ -51,11 +51,9 @@ INLINE void convert_rows(char *to, dsp_type to_type, int64_t stride, const dsp_m
         if (columns < step) {
             vi32 in[2] = {0}, out[2];
             if (step * size <= VECTOR_BYTES) readable(from, type, columns, step, in);
-            else if (step * size <= VECTOR_BYTES) copy_short((char *)in, from, columns * size);
             else memcpy(in, from, columns * size);
             convert_vector((char *)out, to_type, (const char *)in, type, offset);
             if (to_size <= 4) write_back(to, to_type, columns, out);
-            else if (step * to_size <= VECTOR_BYTES) copy_short(to, (const char *)out, columns * to_size);
             else memcpy(to, out, columns * to_size);
             continue;
         }

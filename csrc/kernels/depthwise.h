@@ -1,64 +1,82 @@
-/* Depthwise convolution with vectors along the channels. Each loaded pixel feeds every output that it is under. */
+/* Depthwise convolution with vectors along the channels. A strip of `length` outputs by `width` vectors stays in
+ * registers, and each loaded pixel feeds every output that it is under. */
 
-INLINE void OF_MATH(add_segment)(VECTOR *sums, const char *pixel, int64_t pixel_stride, uint64_t mask,
-                                 const VECTOR *weights, int length, int taps, int stride) {
-    VECTOR line[7];
-    UNROLL for (int tap = 0; tap < taps; tap++) line[tap] = weights[tap];
-    UNROLL for (int j = 0; j < (length - 1) * stride + taps; j++) {
-        VECTOR x = {0};
-        if (__builtin_expect(mask >> j & 1, 1)) x = LOAD(VECTOR, pixel);
-        pixel = opaque(pixel + pixel_stride);
-        UNROLL for (int tap = 0; tap < taps; tap++)
-            if (j >= tap && (j - tap) % stride == 0 && (j - tap) / stride < length)
-                sums[(j - tap) / stride] = DOT_SINGLES(x, line[tap], sums[(j - tap) / stride]);
-        __asm__("" ::: "memory"); /* as in the tile */
-    }
-}
+typedef struct {
+    int length, width, taps, stride;
+} OF_MATH(strip_form);
 
-INLINE void OF_MATH(strip_vectors)(const dsp_strip *given, int length, int taps, int stride) {
-    const dsp_strip s = *given;
-    const dsp_epilogue *e = s.store.epilogue;
-    const VECTOR *weights = (const VECTOR *)s.weights;
-    const int64_t last = (s.channels - LANES) * sizeof(SCALAR);
-    for (int64_t next = 0; next < last + VECTOR_BYTES; next += VECTOR_BYTES) {
-        const int64_t at = lesser(next, last);
-        VECTOR sums[DSP_STRIP] = {0};
-        for (const dsp_segment *segment = s.segments; segment < s.segments + s.segment_count; segment++) {
-            const uint64_t all = (UINT64_C(1) << ((length - 1) * stride + taps)) - 1;
-            const char *pixels = segment->pixels + at;
-            if (taps <= 3 && (segment->mask & all) == all)
-                OF_MATH(add_segment)(sums, pixels, s.pixel_stride, all, weights, length, taps, stride);
-            else OF_MATH(add_segment)(sums, pixels, s.pixel_stride, segment->mask, weights, length, taps, stride);
-            weights += taps;
-        }
-#define EACH_OUTPUT UNROLL for (int i = 0; i < length; i++)
-        if (e) {
-            if (e->bias) EACH_OUTPUT sums[i] += LOAD(VECTOR, e->bias + s.store.channel * sizeof(SCALAR) + at);
-            if (s.store.residual)
-                EACH_OUTPUT if (i < s.outputs)
-                    sums[i] += LOAD(VECTOR, s.store.residual + i * s.store.residual_stride + at);
-            if (e->clamps_low) EACH_OUTPUT sums[i] = MAX(SPLAT(VECTOR, e->low.SUM), sums[i]);
-            if (e->clamps_high) EACH_OUTPUT sums[i] = MIN(SPLAT(VECTOR, e->high.SUM), sums[i]);
-        }
-        if (SUM_TYPE == DSP_F32 && s.as_integers)
-            EACH_OUTPUT sums[i] = (VECTOR)__builtin_convertvector((vf32)sums[i], vi32);
-        char *out = s.store.out + at;
-        EACH_OUTPUT {
-            if (i == s.outputs) break;
-            STORE(out, sums[i]);
-            out = opaque(out + s.store.out_stride);
+INLINE void OF_MATH(add_segment)(VECTOR sums[][DSP_STRIP], const char *const *pixels, const int64_t *at,
+                                 const VECTOR *weights, int64_t vector_weights, OF_MATH(strip_form) form) {
+    VECTOR held[2][7];
+    UNROLL for (int v = 0; v < form.width; v++, weights = opaque(weights + vector_weights))
+        UNROLL for (int tap = 0; tap < form.taps; tap++) held[v][tap] = weights[tap];
+    UNROLL for (int j = 0; j < (form.length - 1) * form.stride + form.taps; j++) {
+        const char *pixel = pixels[j];
+        UNROLL for (int v = 0; v < form.width; v++) {
+            VECTOR x = LOAD(VECTOR, pixel + at[v]);
+            UNROLL for (int tap = 0; tap < form.taps; tap++) {
+                int i = (j - tap) / form.stride;
+                if (j >= tap && (j - tap) % form.stride == 0 && i < form.length)
+                    sums[v][i] = DOT_SINGLES(x, held[v][tap], sums[v][i]);
+            }
+            __asm__("" ::: "memory"); /* as in the tile */
         }
     }
 }
 
-INLINE void OF_MATH(strip_of_length)(const dsp_strip *strip, int length) {
-    if (strip->taps == 1) OF_MATH(strip_vectors)(strip, length, 1, 1);
+#define EACH_STRIP_SUM UNROLL for (int v = 0; v < form.width; v++) UNROLL for (int i = 0; i < form.length; i++)
+
+/* Up to `count` outputs from `first`, and channels from `vector` on. The last vector may overlap the one before it. */
+INLINE void OF_MATH(strip)(const dsp_line *line, int64_t first, int64_t count, int64_t vector,
+                           OF_MATH(strip_form) form) {
+    const dsp_epilogue *e = line->store.epilogue;
+    const int64_t vector_weights = line->segment_count * form.taps;
+    const VECTOR *weights = (const VECTOR *)line->weights + vector * vector_weights;
+    int64_t at[2];
+    UNROLL for (int v = 0; v < form.width; v++) at[v] = (vector + v) * VECTOR_BYTES;
+    at[form.width - 1] = lesser(at[form.width - 1], (line->channels - LANES) * sizeof(SCALAR));
+    VECTOR sums[2][DSP_STRIP];
+    EACH_STRIP_SUM sums[v][i] = (VECTOR){0};
+    const char *const *const *segment = line->segments, *const *const *end = segment + line->segment_count;
+    do OF_MATH(add_segment)(sums, opaque(*segment + first * form.stride), at, weights, vector_weights, form);
+    while (weights += form.taps, ++segment < end);
+    if (e) {
+        if (e->bias) EACH_STRIP_SUM sums[v][i] += LOAD(VECTOR, e->bias + line->store.channel * sizeof(SCALAR) + at[v]);
+        if (e->clamps_low) EACH_STRIP_SUM sums[v][i] = MAX(SPLAT(VECTOR, e->low.SUM), sums[v][i]);
+        if (e->clamps_high) EACH_STRIP_SUM sums[v][i] = MIN(SPLAT(VECTOR, e->high.SUM), sums[v][i]);
+    } else if (SUM_TYPE == DSP_F32 && line->as_integers) {
+        EACH_STRIP_SUM sums[v][i] = (VECTOR)__builtin_convertvector((vf32)sums[v][i], vi32);
+    }
+    char *out = line->store.out + first * line->store.out_stride;
+    UNROLL for (int i = 0; i < form.length; i++) {
+        if (i == count) break;
+        UNROLL for (int v = 0; v < form.width; v++) STORE(out + at[v], sums[v][i]);
+        out = opaque(out + line->store.out_stride);
+    }
+}
+
+INLINE void OF_MATH(all_channels)(const dsp_line *line, int64_t first, int64_t count, OF_MATH(strip_form) form) {
+    int64_t vector = 0, vectors = divide_up(line->channels, LANES);
+    for (; vector + form.width <= vectors; vector += form.width) OF_MATH(strip)(line, first, count, vector, form);
+    if (form.width > 1 && vector < vectors) form.width = 1, OF_MATH(strip)(line, first, count, vector, form);
+}
+
+/* Where the registers can hold two vectors' weights, a strip takes both, and so uses up whole cache lines. Outputs are
+ * dealt evenly to the fewest strips, though only float32 repays a loop for each length. */
+INLINE void OF_MATH(strips)(const dsp_line *given, int taps, int stride) {
+    const dsp_line line = *given;
+    const int width = taps <= 3 ? 2 : 1, longest = DSP_STRIP / width;
+    const int shortest = SUM_TYPE != DSP_F32 ? longest : width == 2 ? 3 : 4;
+    int64_t first = 0, strips = divide_up(line.outputs, longest);
+    FOR_CONSTANT(length, DSP_STRIP, if (shortest < length && length <= longest)
+        for (; line.outputs - first > strips * (length - 1); first += length, strips--)
+            OF_MATH(all_channels)(&line, first, length, (OF_MATH(strip_form)){length, width, taps, stride}))
+    for (; first < line.outputs; first += shortest)
+        OF_MATH(all_channels)(&line, first, line.outputs - first, (OF_MATH(strip_form)){shortest, width, taps, stride});
+}
+
+static void OF_MATH(depthwise)(const dsp_line *line) {
+    if (line->taps == 1) return OF_MATH(strips)(line, 1, 1);
     FOR_CONSTANT(half, 3, FOR_CONSTANT(stride, 2,
-        if (strip->taps == 2 * half + 1 && strip->stride == stride)
-            OF_MATH(strip_vectors)(strip, length, 2 * half + 1, stride)))
-}
-
-static void OF_MATH(depthwise)(const dsp_strip *strip) {
-    if (SUM_TYPE == DSP_F32 && strip->outputs <= DSP_STRIP / 2) OF_MATH(strip_of_length)(strip, DSP_STRIP / 2);
-    else OF_MATH(strip_of_length)(strip, DSP_STRIP);
+        if (line->taps == 2 * half + 1 && line->stride == stride) OF_MATH(strips)(line, 2 * half + 1, stride)))
 }

@@ -30,6 +30,16 @@ INLINE vf32 scale_sums(const dsp_store *store, const dsp_epilogue *e, const char
 INLINE vi32 to_bytes(vf32 v, const dsp_epilogue *e) {
     return round_f32(min_f32(max_f32(v, SPLAT(vf32, e->low.f32)), SPLAT(vf32, e->high.f32)));
 }
+
+#ifdef store_8_clamped
+/* The same for two or four vectors, which some instruction sets narrow faster together. */
+INLINE void requantize(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column, int vectors) {
+    vf32 scaled[4];
+    UNROLL for (int v = 0; v < vectors; v++) scaled[v] = scale_sums(store, e, sums, column + v * LANES, LANES);
+    store_8_clamped(store->out + column, scaled, vectors, SPLAT(vf32, e->low.f32), SPLAT(vf32, e->high.f32),
+                    e->out_zero);
+}
+#endif
 #endif
 
 INLINE void OF_SUM(finish_vector)(const dsp_store *store, const dsp_epilogue *e, const char *sums, int64_t column,
@@ -73,13 +83,12 @@ INLINE void OF_SUM(finish_rows)(dsp_store store, dsp_epilogue e, const char *sum
                                 int64_t columns, bool whole_vectors) {
     for (; rows--; sums += stride, store.out += store.out_stride) {
         int64_t column = 0;
-#if SUM_IS_I32 && defined(store_8_from_two)
-        for (; whole_vectors && e.out_type == DSP_U8 && column + 2 * LANES <= columns; column += 2 * LANES) {
-            vi32 low = to_bytes(scale_sums(&store, &e, sums, column, LANES), &e);
-            vi32 high = to_bytes(scale_sums(&store, &e, sums, column + LANES, LANES), &e);
-            store_8_from_two(store.out + column, low, high, e.out_zero);
-        }
+#if SUM_IS_I32 && defined(store_8_clamped)
+        FOR_CONSTANT(pairs, 2, for (; whole_vectors && e.out_type == DSP_U8 && column + pairs * 2 * LANES <= columns;
+                                    column += pairs * 2 * LANES) requantize(&store, &e, sums, column, pairs * 2))
 #endif
+        for (; whole_vectors && column + 2 * LANES <= columns; column += 2 * LANES)
+            UNROLL for (int v = 0; v < 2; v++) OF_SUM(finish_vector)(&store, &e, sums, column + v * LANES, LANES);
         for (; column + LANES <= columns; column += LANES) OF_SUM(finish_vector)(&store, &e, sums, column, LANES);
         if (!whole_vectors && column < columns) OF_SUM(finish_vector)(&store, &e, sums, column, columns - column);
         if (store.residual) store.residual += store.residual_stride;

@@ -1,5 +1,4 @@
 /* Single-channel filters, with vectors along the width. */
-#include "../planar.h"
 
 /* Left alone, x86 compilers load a vector anew for each use, or overwrite it with a sum, which sends the sums
  * wandering through the registers until one spills. */

@@ -28,8 +28,10 @@ INLINE void OF_SUM(pool_vectors)(char *sums, const char *x, dsp_type type, const
 
 INLINE void OF_SUM(pool_columns)(char *sums, const char *x, dsp_type type, const dsp_window *window, int64_t columns,
                                  SCALAR divisor, bool average) {
-    for (; columns >= 4 * LANES; columns -= 4 * LANES, sums += 4 * VECTOR_BYTES, x += 4 * LANES * size_of(type))
-        OF_SUM(pool_vectors)(sums, x, type, window, LANES, divisor, average, 4);
+    FOR_CONSTANT(pairs, 2, for (; columns >= 2 * pairs * LANES; columns -= 2 * pairs * LANES) {
+        OF_SUM(pool_vectors)(sums, x, type, window, LANES, divisor, average, 2 * pairs);
+        sums += 2 * pairs * VECTOR_BYTES, x += 2 * pairs * LANES * size_of(type);
+    })
     for (; columns > 0; columns -= LANES, sums += VECTOR_BYTES, x += LANES * size_of(type))
         OF_SUM(pool_vectors)(sums, x, type, window, lesser(columns, LANES), divisor, average, 1);
 }

@@ -16,6 +16,7 @@
 #include "stream.h"
 #endif
 #if HAS_CONVOLUTIONS
+#include "depthwise.h"
 #include "winograd.h"
 #endif
 

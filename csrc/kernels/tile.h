@@ -124,7 +124,3 @@ static void OF_MATH(place)(char *panel, int64_t first, const char *weights, int6
         }
     }
 }
-
-#if HAS_CONVOLUTIONS
-#include "depthwise.h"
-#endif

@@ -118,7 +118,8 @@ INLINE vf32 load_f16(const char *from) {
 }
 
 INLINE void store_f16(char *to, vf32 v) {
-    vi32 magnitude = (vi32)v & 0x7fffffff, special = SELECT(magnitude > 0x7f800000, SPLAT(vi32, 0x7e00), SPLAT(vi32, 0x7c00));
+    vi32 magnitude = (vi32)v & 0x7fffffff;
+    vi32 special = SELECT(magnitude > 0x7f800000, SPLAT(vi32, 0x7e00), SPLAT(vi32, 0x7c00));
     vi32 normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
     vi32 subnormal = (vi32)((vf32)magnitude + 0.5f) - (vi32)SPLAT(vf32, 0.5f); /* the addition rounds to 2^-24 */
     vi32 half = SELECT(magnitude < (127 - 14) << 23, subnormal, SELECT(magnitude < (127 + 16) << 23, normal, special));

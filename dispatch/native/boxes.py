@@ -24,7 +24,7 @@ def box_count(nest: Nest, box: Shape) -> int:
 
 def patch_size(nest: Nest, box: Shape) -> int:
     """The input pixels that a box's windows cover."""
-    return box[0] * math.prod(axis.span(count) for axis, count in zip(nest.axes, box[1:], strict=True))
+    return box[0] * math.prod(axis.staged(count) for axis, count in zip(nest.axes, box[1:], strict=True))
 
 
 def box_within(nest: Nest, pixels: int, patch: int, multiple: int) -> Shape:

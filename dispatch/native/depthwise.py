@@ -8,7 +8,7 @@ from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem, Shape
 from dispatch.native import work
 from dispatch.native.arithmetic import Tile, float_tile, tile_for, type_refusal
-from dispatch.native.nest import Nest, nest_of
+from dispatch.native.nest import Axis, Nest, nest_of
 from dispatch.native.schedule import (
     LONGEST_JOB_CYCLES,
     Native,
@@ -16,13 +16,13 @@ from dispatch.native.schedule import (
     divide_up,
     even_block,
     job_count,
-    round_up,
     scaled,
     seconds_for,
     thread_count,
 )
 
-_STRIP = 8
+_STRIP: int = lib.DSP_STRIP
+_MAX_ADDRESSES = 1 << 15  # a job lists up to one per tap and output of a line
 _LONGEST_REACH = 1 << 18  # pixels of one line, all of which a job may stage
 
 
@@ -30,6 +30,7 @@ class _Cut(NamedTuple):
     """The fields of `dsp_plan` that cut the work."""
 
     threads: int
+    joins_taps: bool
     block: Shape
     block_outputs: int
     in_float: bool
@@ -47,32 +48,43 @@ def _multiplies_in_float(nest: Nest, tile: Tile) -> bool:
     return exact and _cycles_per_dot(float_tile(FLOAT32)) < _cycles_per_dot(tile)
 
 
+def _slides(last: Axis) -> bool:
+    """Whether a kernel exists that uses each loaded pixel for all the taps along the line."""
+    adjacent = last.dilation == 1 or (last.stride == 1 and 4 * last.dilation <= last.outputs)
+    return last.kernel in (3, 5, 7) and last.stride <= 2 and adjacent
+
+
 def _kernel_cycles(nest: Nest, tile: Tile) -> float:
     last = nest.axes[2]
-    adjacent = last.dilation == 1 or (last.stride == 1 and 4 * last.dilation <= last.outputs)
-    slides = last.kernel in (3, 5, 7) and last.stride <= 2 and adjacent
     dot = _cycles_per_dot(float_tile(FLOAT32) if _multiplies_in_float(nest, tile) else tile)
-    vectors = nest.pixels // last.outputs * round_up(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
-    return vectors * (nest.taps * dot * (1.25 if slides else 1.8) + 2.5)
+    vectors = nest.pixels // last.outputs * max(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
+    return vectors * (nest.taps * dot * (1.25 if _slides(last) else 1.8) + 2.5)
+
+
+def _crowds_the_cache(nest: Nest, tile: Tile) -> bool:
+    """Whether the pixels under a strip fall into so few sets of the first-level cache that staging them pays."""
+    return nest.x.axis[2] * tile.lane_bytes % (4096 if nest.taps <= 9 else 1024) == 0
 
 
 def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -> _Cut:
     (slices, lines, last), cycles = nest.axes, _kernel_cycles(nest, tile)
     threads = thread_count(problem, cycles, parameters)
     ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
-    in_place = ready and nest.outputs >= tile.lanes
+    in_place = ready and nest.outputs >= tile.lanes and not _crowds_the_cache(nest, tile)
 
     # Many channels at once keep the traffic contiguous. A staged ring should also stay near the first-level cache.
     most = (4096 if in_place else 640) // tile.lane_bytes
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
     ring_bytes = slices.kernel * lines.kernel * last.stride * outputs * tile.lane_bytes
-    width = even_block(last.outputs, 256 if in_place else max(machine().l1_bytes // ring_bytes, 4 * _STRIP), _STRIP)
+    most = 256 if in_place else max(machine().l1_bytes // ring_bytes, 4 * _STRIP)
+    width = even_block(last.outputs, scaled(min(most, _MAX_ADDRESSES // nest.taps), parameters, "pixels"), _STRIP)
     pieces = nest.pixels // last.outputs * divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
     # Each job fills its ring anew, so it should be several kernels high.
     most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
     most = min(most, 256, int(pieces * LONGEST_JOB_CYCLES / cycles))
     height = even_block(lines.outputs, scaled(most, parameters, "lines"))
-    return _Cut(threads, (1, 1, height, width), outputs, _multiplies_in_float(nest, tile), in_place, problem.prepacked)
+    in_float = _multiplies_in_float(nest, tile)
+    return _Cut(threads, _slides(last), (1, 1, height, width), outputs, in_float, in_place, problem.prepacked)
 
 
 def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
@@ -90,8 +102,8 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
     if nest.outputs < tile.lanes:
         cycles += 30 * nest.pixels  # each pixel is copied in and out in pieces
     if not cut.in_place:
-        staged = slices.kernel * (lines.span(height) if lines.dilation == 1 else height * lines.kernel)
-        pixels = min(last.size, (width - 1) * last.stride + (last.kernel - 1) * last.dilation + 1)
+        staged = slices.kernel * (lines.staged(height) if lines.dilation == 1 else height * lines.kernel)
+        pixels = min(last.size, last.span(width))
         repeating = 1.5 * pixels * outputs * (nest.multiplier > 1)
         cycles += jobs * staged * (work.staging(nest, tile, pixels, divide_up(outputs, nest.multiplier)) + repeating)
     if not problem.prepacked:
@@ -101,7 +113,7 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
 
 class Depthwise(Native[ConvProblem]):
     name = "native.depthwise"
-    knobs = ("lines", "outputs")
+    knobs = ("lines", "outputs", "pixels")
 
     def refusal(self, problem: ConvProblem) -> str | None:
         if problem.w.shape[1] != 1 or problem.groups == 1:
@@ -111,7 +123,7 @@ class Depthwise(Native[ConvProblem]):
         if tile_for(problem).math in (lib.DSP_MATH_I32, lib.DSP_MATH_I64):
             return "Its integer kernels multiply in 16 bits."
         last = nest_of(problem).axes[2]
-        if min(last.size, 4 * _STRIP * last.stride + (last.kernel - 1) * last.dilation) > _LONGEST_REACH:
+        if min(last.size, last.span(4 * _STRIP)) > _LONGEST_REACH:
             return "With this kernel, stride and dilation, a few outputs span too much input to stage."
         return None
 

@@ -35,6 +35,7 @@ class _Cut(NamedTuple):
     """The fields of `dsp_plan` that cut the work."""
 
     threads: int
+    joins_taps: bool
     block: Shape
     block_inputs: int
     block_outputs: int
@@ -42,6 +43,14 @@ class _Cut(NamedTuple):
     in_place: bool
     outputs_outer: bool
     shared_panels: bool
+
+
+def _orientations(problem: ProductProblem) -> list[Nest]:
+    """A product with one column may be faster transposed."""
+    nests = [nest_of(problem)]
+    if can_swap(problem) and nests[0].outputs == 1 and not nest_refusal(nest_of(problem, swapped=True)):
+        nests.append(nest_of(problem, swapped=True))
+    return nests
 
 
 def _reads_in_place(nest: Nest, tile: Tile) -> bool:
@@ -53,16 +62,22 @@ def _reads_in_place(nest: Nest, tile: Tile) -> bool:
 
 def _chunk_inputs(problem: ProductProblem, nest: Nest, tile: Tile) -> int:
     depth = _CHUNK_DEPTH if nest.taps == 1 else _WINDOW_CHUNK_DEPTH
-    by_line = nest.taps == nest.w.outer == 1 and not problem.prepacked
+    # The depth decides the order of additions, so both orientations of a product must agree on it.
+    by_line = nest.taps == nest.w.outer == 1 and not problem.prepacked and len(_orientations(problem)) == 1
     if by_line and nest.pixels <= 64 and nest.inputs * nest.outputs * nest.w.dtype.itemsize > _HUGE_WEIGHTS_BYTES:
         depth = _SHALLOW_CHUNK_DEPTH  # packing is most of the work, and main memory is fastest in long lines
     multiple = max(16, tile.group * tile.depth_multiple)
     return min(nest.inputs, even_block(nest.inputs, depth * tile.group // nest.taps, multiple))
 
 
+def _joins_taps(nest: Nest) -> bool:
+    """Whether pixels are so short that those side by side should form one run."""
+    return nest.inputs <= 32 and nest.axes[2].dilation == 1
+
+
 def _steps(nest: Nest, tile: Tile) -> int:
     """The depth that a tile runs through, with each run padded, and starting one counted as a step."""
-    run = nest.axes[2].kernel if nest.inputs <= 32 and nest.axes[2].dilation == 1 else 1
+    run = nest.axes[2].kernel if _joins_taps(nest) else 1
     return nest.taps // run * (round_up(run * nest.inputs, tile.group * tile.depth_multiple) + tile.group)
 
 
@@ -109,7 +124,7 @@ def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters
     sweep = even_block(outputs, sweep, tile.width)
     if private and not kept and inputs == nest.inputs:
         outputs = sweep
-    return _Cut(threads, box, inputs, outputs, sweep, in_place, private and in_place, not private)
+    return _Cut(threads, _joins_taps(nest), box, inputs, outputs, sweep, in_place, private and in_place, not private)
 
 
 def _seconds(problem: ProductProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
@@ -121,7 +136,7 @@ def _seconds(problem: ProductProblem, nest: Nest, tile: Tile, cut: _Cut) -> floa
     cycles += work.finishing(problem, nest, tile, fused=True)
     if not cut.in_place:
         stagings = output_jobs if chunks > 1 else min(output_jobs, divide_up(threads, boxes))
-        width = nest.axes[2].span(box[3])
+        width = nest.axes[2].staged(box[3])
         cycles += boxes * stagings * patch_size(nest, box) // width * work.staging(nest, tile, width, nest.inputs)
     packed = nest.weights_count * nest.taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
     if prepacked:
@@ -150,11 +165,8 @@ class Direct(Native[ProductProblem]):
         return type_refusal(problem) or nest_refusal(nest_of(problem))
 
     def schedule(self, problem: ProductProblem, parameters: Parameters) -> Schedule:
-        nests = [nest_of(problem)]
-        if can_swap(problem) and nests[0].outputs == 1 and not nest_refusal(nest_of(problem, swapped=True)):
-            nests.append(nest_of(problem, swapped=True))
         tiles = (tile_for(problem), *byte_tiles_for(problem))
-        schedules = [_schedule(problem, nest, tile, parameters) for tile in tiles for nest in nests]
+        schedules = [_schedule(problem, nest, tile, parameters) for tile in tiles for nest in _orientations(problem)]
         return min(schedules, key=lambda schedule: schedule.seconds)
 
 

@@ -21,7 +21,7 @@ from dispatch.native.schedule import (
 )
 
 _MAX_ROWS = 32
-_ROWS_AT_ONCE = 4
+_ROWS_AT_ONCE: int = lib.DSP_FEW
 # Depths summed before a partial sum is stored. They decide the order of additions, so they depend on no machine.
 _CHUNK_DEPTH = 4096
 _REREAD_DEPTH = 48  # where several groups of rows read the same lines

@@ -26,7 +26,6 @@ Run = Callable[..., int]  # as `run_on_arrays`
 
 class Values(NamedTuple):
     pointer: Any
-    x_zero: int = 0
     weights_key: bytes = b""  # the weights' zero points, if any is not 0
     arrays: tuple[Any, ...] = ()  # keeps what they point to alive
 
@@ -45,7 +44,7 @@ def _quant_values(quant: Quant, clamp: Clamp, channels: int) -> Values:
         values.scale = address(scale := np.full(channels, quant._scale))
     if quant._w_zero_point.any():
         values.w_zero = address(zero := np.full(channels, quant._w_zero_point))
-    return Values(values, values.x_zero, b"" if zero is None else zero.tobytes(), (scale, zero))
+    return Values(values, b"" if zero is None else zero.tobytes(), (scale, zero))
 
 
 def _values_of(quant: Quant, clamp: Clamp, channels: int) -> Values:
@@ -82,17 +81,21 @@ class _Packer:
     """Packs the weights of one plan. Those that it could not pack exactly give an empty array."""
 
     def __init__(self, plan: Any, nest: Nest) -> None:
-        self._plan, self._centre = plan, 128 if nest.x.dtype.kind == "u" else 0
+        self._plan = plan
         self._proves_bound = plan.algorithm == lib.DSP_WINOGRAD and plan.math == lib.DSP_MATH_I16
         self._run = _runner(plan.threads, plan.pack_jobs, plan.packed_bytes / _PACKED_BYTES_PER_SECOND / plan.threads)
         geometry = tuple((axis.kernel, axis.tile) for axis in nest.axes)
         # A string, because it keeps its hash. The instruction set is fixed for the life of the process.
-        self._form = repr((plan.algorithm, plan.math, plan.block_inputs, plan.packed_form, nest.w, nest.x.dtype))
-        self._form += repr((geometry, nest.groups, nest.inputs, nest.outputs, nest.channel_step))
+        self._form = repr((plan.algorithm, plan.math, plan.block_inputs, plan.packed_form, nest.x.dtype, geometry))
+        self._form += repr((nest.w._replace(group=()), nest.weight_axes, nest.inputs, nest.outputs, nest.channel_step))
 
     def form(self, values: Values) -> Hashable:
         """All that shapes the packed weights."""
-        return self._form, values.weights_key, self._proves_bound and values.x_zero == self._centre
+        return (
+            self._form,
+            values.weights_key,
+            self._proves_bound and lib.dsp_zero_is_central(self._plan, values.pointer),
+        )
 
     def pack(self, w: Array, values: Values) -> NDArray[np.uint8]:
         plan, none = self._plan, id(None)
@@ -103,7 +106,7 @@ class _Packer:
 
 
 def launcher(plan: Any, name: str, nest: Nest, seconds: float, if_not_finite: Callable[[], Plan] | None = None) -> Plan:
-    """`if_not_finite` gives the plan that redoes a call in which Winograd met NaN or Inf."""
+    """`if_not_finite` gives the plan that redoes a call whose algorithm NaN or Inf defeated."""
     jobs, swapped = plan.jobs, nest.swapped
     channels = nest.group_count * nest.outputs if nest.channel_step else nest.outputs
     run = _runner(plan.threads, jobs, seconds)

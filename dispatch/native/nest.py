@@ -27,8 +27,12 @@ class Axis(NamedTuple):
         return self.kernel == self.stride == 1 and not (self.before or self.after)
 
     def span(self, outputs: int) -> int:
-        """The inputs that are staged for this many outputs."""
-        return min((outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1, outputs * self.kernel)
+        """How many inputs lie under this many outputs."""
+        return (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+
+    def staged(self, outputs: int) -> int:
+        """How many of those are staged: where windows or taps are far apart, only the taps."""
+        return min(self.span(outputs), outputs * self.kernel)
 
 
 class Layout(NamedTuple):
@@ -70,11 +74,14 @@ class Nest(NamedTuple):
         return math.prod(self.groups)
 
     @property
+    def weight_axes(self) -> list[tuple[int, int]]:
+        """The size and stride of each axis of groups along which the weights differ."""
+        axes = zip(self.groups, self.w.group, strict=True)
+        return [(size, step) for size, step in axes if size > 1 and (step or self.channel_step)]
+
+    @property
     def weights_count(self) -> int:
-        """Groups whose weights differ."""
-        return math.prod(
-            size for size, step in zip(self.groups, self.w.group, strict=True) if step or self.channel_step
-        )
+        return math.prod(size for size, _ in self.weight_axes)
 
 
 def three(values: Shape | list[int], filler: int = 0) -> Shape:

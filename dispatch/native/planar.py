@@ -25,17 +25,14 @@ from dispatch.native.schedule import (
     thread_count,
 )
 
-_ROWS, _VECTORS = 5, 2  # of a register tile
+_ROWS: int = lib.PLANAR_ROWS
+_VECTORS: int = lib.PLANAR_VECTORS
 _MOST_STAGED = 1 << 24  # elements; C addresses them with 32-bit offsets
 _MOST_JOB_CYCLES = 10**7
 
 
-def _reach(axis: Axis, outputs: int) -> int:
-    return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1
-
-
 def _staged(nest: Nest, block: list[int]) -> int:
-    return math.prod(map(_reach, nest.axes, block))
+    return math.prod(map(Axis.span, nest.axes, block))
 
 
 def _size_refusal(nest: Nest) -> str | None:
@@ -51,10 +48,10 @@ def _block(nest: Nest, lanes: int, most_staged: int, most_outputs: int) -> list[
     most_staged = max(most_staged, min(2 * _staged(nest, block), _MOST_STAGED))
     for repaying, index in ((True, 1), (True, 0), (False, 2), (False, 1), (False, 0)):
         axis, others = nest.axes[index], math.prod(block) // block[index]
-        room = most_staged // (_staged(nest, block) // _reach(axis, block[index]))
-        most = min((room - _reach(axis, 1)) // axis.stride + 1, most_outputs // others)
+        room = most_staged // (_staged(nest, block) // axis.span(block[index]))
+        most = min((room - axis.span(1)) // axis.stride + 1, most_outputs // others)
         if repaying:
-            most = min(most // 2, 4 * (_reach(axis, 1) - 1) // axis.stride)
+            most = min(most // 2, 4 * (axis.span(1) - 1) // axis.stride)
         block[index] = min(even_block(axis.outputs, max(most, block[index]), multiples[index]), axis.outputs)
     return block
 
@@ -92,7 +89,7 @@ def _schedule(problem: ProductProblem, nest: Nest, parameters: Parameters, in_or
     element = 1.2 + min(abs(nest.x.axis[2]), 32) / 8 if gathers else 1.2 / tile.lanes
     if nest.x.axis[2] * width.stride == 2 and nest.x.dtype.itemsize >= 4:
         element = 0.45
-    staging = 150 + _staged(nest, block) * (element + 3 / _reach(width, block[2]))
+    staging = 150 + _staged(nest, block) * (element + 3 / width.span(block[2]))
     cycles = outputs * each + planes * blocks * (80 + staging / nest.multiplier)
     jobs = blocks * divide_up(planes, per_job)
     fields |= {"threads": threads, "block": (per_job, *block)}

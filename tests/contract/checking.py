@@ -96,7 +96,7 @@ def check(case, xp=np):
         return function(*args, **options, **more)
 
     with dispatch.config(threads=3):
-        unforced = run()
+        unforced, repeated = run(), run()  # the second may take a shortcut
         for name in accepting(function, *args, **options):
             try:
                 result = _run_guarded(run, xp, unforced, name)
@@ -113,6 +113,7 @@ def check(case, xp=np):
                 assert same.all(), f"{name} gives other bits on one thread than on three, in {case}"
             ran.append(name)
     _compare(case, _fetch(unforced), "the unforced call")
+    _compare(case, _fetch(repeated), "the repeated call")
     assert "reference.numpy" in ran
     assert before == [_fetch(array).tobytes() for array in inputs], f"an input was modified, in {case}"
     return ran
