@@ -3,13 +3,16 @@
 
 typedef struct {
     int length, width, taps, stride;
+    bool halves_3x3; /* three segments of three taps at stride 2, which wait on memory more than they multiply */
 } OF_MATH(strip_form);
 
 INLINE void OF_MATH(add_segment)(VECTOR sums[][DSP_STRIP], const char *const *pixels, const int64_t *at,
                                  const VECTOR *weights, int64_t vector_weights, OF_MATH(strip_form) form) {
     VECTOR held[2][7];
-    UNROLL for (int v = 0; v < form.width; v++, weights = opaque(weights + vector_weights))
+    UNROLL for (int v = 0; v < form.width; v++, weights += vector_weights) {
+        if (!form.halves_3x3) weights = opaque(weights);
         UNROLL for (int tap = 0; tap < form.taps; tap++) held[v][tap] = weights[tap];
+    }
     UNROLL for (int j = 0; j < (form.length - 1) * form.stride + form.taps; j++) {
         const char *pixel = pixels[j];
         UNROLL for (int v = 0; v < form.width; v++) {
@@ -24,22 +27,37 @@ INLINE void OF_MATH(add_segment)(VECTOR sums[][DSP_STRIP], const char *const *pi
     }
 }
 
+/* The two lines that no earlier output has read, in the order of their addresses, a share with each vector. */
+INLINE void OF_MATH(fetch_next_strip)(const dsp_line *line, int64_t first, int64_t at, OF_MATH(strip_form) form) {
+    const int pixels = 2 * form.length;
+    UNROLL for (int segment = 1; segment < 3; segment++) {
+        const char *share = line->segments[segment][2 * first + pixels + 1] + pixels * at;
+        UNROLL for (int i = 0; i < pixels * form.width * VECTOR_BYTES; i += DSP_LINE) __builtin_prefetch(share + i);
+    }
+}
+
 #define EACH_STRIP_SUM UNROLL for (int v = 0; v < form.width; v++) UNROLL for (int i = 0; i < form.length; i++)
 
 /* Up to `count` outputs from `first`, and channels from `vector` on. The last vector may overlap the one before it. */
 INLINE void OF_MATH(strip)(const dsp_line *line, int64_t first, int64_t count, int64_t vector,
                            OF_MATH(strip_form) form) {
     const dsp_epilogue *e = line->store.epilogue;
-    const int64_t vector_weights = line->segment_count * form.taps;
+    const int64_t vector_weights = (form.halves_3x3 ? 3 : line->segment_count) * form.taps;
     const VECTOR *weights = (const VECTOR *)line->weights + vector * vector_weights;
     int64_t at[2];
     UNROLL for (int v = 0; v < form.width; v++) at[v] = (vector + v) * VECTOR_BYTES;
     at[form.width - 1] = lesser(at[form.width - 1], (line->channels - LANES) * sizeof(SCALAR));
     VECTOR sums[2][DSP_STRIP];
     EACH_STRIP_SUM sums[v][i] = (VECTOR){0};
-    const char *const *const *segment = line->segments, *const *const *end = segment + line->segment_count;
-    do OF_MATH(add_segment)(sums, opaque(*segment + first * form.stride), at, weights, vector_weights, form);
-    while (weights += form.taps, ++segment < end);
+#define ADD_SEGMENT(i) \
+    OF_MATH(add_segment)(sums, opaque(line->segments[i] + first * form.stride), at, weights + (i) * form.taps, \
+                         vector_weights, form)
+    if (form.halves_3x3) {
+        OF_MATH(fetch_next_strip)(line, first, at[0], form);
+        UNROLL for (int segment = 0; segment < 3; segment++) ADD_SEGMENT(segment);
+    } else {
+        for (int64_t segment = 0; segment < line->segment_count; segment++) ADD_SEGMENT(segment);
+    }
     if (e) {
         if (e->bias) EACH_STRIP_SUM sums[v][i] += LOAD(VECTOR, e->bias + line->store.channel * sizeof(SCALAR) + at[v]);
         if (e->clamps_low) EACH_STRIP_SUM sums[v][i] = MAX(SPLAT(VECTOR, e->low.SUM), sums[v][i]);
@@ -63,20 +81,23 @@ INLINE void OF_MATH(all_channels)(const dsp_line *line, int64_t first, int64_t c
 
 /* Where the registers can hold two vectors' weights, a strip takes both, and so uses up whole cache lines. Outputs are
  * dealt evenly to the fewest strips, though only float32 repays a loop for each length. */
-INLINE void OF_MATH(strips)(const dsp_line *given, int taps, int stride) {
+INLINE void OF_MATH(strips)(const dsp_line *given, int taps, int stride, bool halves_3x3) {
     const dsp_line line = *given;
     const int width = taps <= 3 ? 2 : 1, longest = DSP_STRIP / width;
     const int shortest = SUM_TYPE != DSP_F32 ? longest : width == 2 ? 3 : 4;
+    OF_MATH(strip_form) form = {0, width, taps, stride, halves_3x3};
     int64_t first = 0, strips = divide_up(line.outputs, longest);
     FOR_CONSTANT(length, DSP_STRIP, if (shortest < length && length <= longest)
-        for (; line.outputs - first > strips * (length - 1); first += length, strips--)
-            OF_MATH(all_channels)(&line, first, length, (OF_MATH(strip_form)){length, width, taps, stride}))
-    for (; first < line.outputs; first += shortest)
-        OF_MATH(all_channels)(&line, first, line.outputs - first, (OF_MATH(strip_form)){shortest, width, taps, stride});
+        for (form.length = length; line.outputs - first > strips * (length - 1); first += length, strips--)
+            OF_MATH(all_channels)(&line, first, length, form))
+    for (form.length = shortest; first < line.outputs; first += shortest)
+        OF_MATH(all_channels)(&line, first, line.outputs - first, form);
 }
 
 static void OF_MATH(depthwise)(const dsp_line *line) {
-    if (line->taps == 1) return OF_MATH(strips)(line, 1, 1);
+    if (line->taps == 1) return OF_MATH(strips)(line, 1, 1, false);
+    if (SUM_TYPE == DSP_F32 && line->taps == 3 && line->stride == 2 && line->segment_count == 3)
+        return OF_MATH(strips)(line, 3, 2, true);
     FOR_CONSTANT(half, 3, FOR_CONSTANT(stride, 2,
-        if (line->taps == 2 * half + 1 && line->stride == stride) OF_MATH(strips)(line, 2 * half + 1, stride)))
+        if (line->taps == 2 * half + 1 && line->stride == stride) OF_MATH(strips)(line, 2 * half + 1, stride, false)))
 }
