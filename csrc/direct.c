@@ -117,6 +117,10 @@ static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *jo
         product.upcoming = product.panels + more * product.columns * product.column_bytes;
     } else {
         product.panels = product.upcoming = scratch + state->panels_at;
+        /* In a dense stack of matrices that each take one sweep, the next is what gets packed next. */
+        int64_t step = plan->w.group[DSP_GROUP_AXES - 1];
+        if (step == count_taps(plan) * inputs * product.columns)
+            product.upcoming = job->group.w + step * size_of(plan->w.type);
         if (replaces(&worker->weights_key, (job->group.weights * state->chunks + chunk) * plan->outputs + column))
             dsp_pack_panels(call, scratch, scratch + state->panels_at, job->group.w, job->group.channel, input, column,
                             product.columns);

@@ -17,6 +17,7 @@ INLINE void OF_MATH(add_lines)(char *sums, int64_t stride, const dsp_matrix *a, 
     UNROLL for (int r = 0; r < rows; r++) total[r] = LOAD(VECTOR, sums + r * stride); \
     UNROLL for (int s = 0; s < steps; s++) { \
         VECTOR weights = LOAD_SOME(SUM, line + s * line_stride, type, count); \
+        if (rows > 1) __builtin_prefetch(line + (s + steps) * line_stride, 0, 2); /* one row has no time to spare */ \
         UNROLL for (int r = 0; r < rows; r++) total[r] = DOT_SINGLES(factors[r][s], weights, total[r]); \
     } \
     UNROLL for (int r = 0; r < rows; r++) STORE(sums + r * stride, total[r]);
