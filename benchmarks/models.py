@@ -33,6 +33,21 @@ def vgg16(batch: int) -> Graph:
     return _classify(net, x)
 
 
+def mobilenet_v2(batch: int) -> Graph:
+    """With ReLU in place of ReLU6."""
+    net = Graph(batch, 3, 224, 224)
+    x = net.conv(0, 32, 3, 2)
+    # outputs, first stride, blocks
+    stages = ((16, 1, 1), (24, 2, 2), (32, 2, 3), (64, 2, 4), (96, 1, 3), (160, 2, 3), (320, 1, 1))
+    for stage, (outputs, stride, depth) in enumerate(stages):
+        for block in range(depth):
+            y = net.conv(x, 6 * net.shapes[x][1], 1) if stage else x
+            width = net.shapes[y][1]
+            y = net.conv(y, width, 3, 1 if block else stride, groups=width)
+            x = net.conv(y, outputs, 1, 1, None, residual=x if block else None)
+    return _classify(net, net.conv(x, 1280, 1))
+
+
 def efficientnet_b0(batch: int) -> Graph:
     net = Graph(batch, 3, 224, 224)
     x = net.conv(0, 32, 3, 2, "silu")
@@ -81,6 +96,7 @@ MODELS = {
     "resnet50": partial(resnet, depths=(3, 4, 6, 3), bottleneck=True),
     "resnet18": partial(resnet, depths=(2, 2, 2, 2), bottleneck=False),
     "vgg16": vgg16,
+    "mobilenet-v2": mobilenet_v2,
     "efficientnet-b0": efficientnet_b0,
     "unet3d": unet3d,
     "bert-layer": bert_layer,

@@ -5,26 +5,29 @@ so that a network would fault in each layer's output again on every pass.
 """
 
 import functools
+import itertools
 import math
-import weakref
 from collections.abc import Callable
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from dispatch.bindings.native import address, ffi
 from dispatch.core.dtypes import DType
 
 _LINE = 64
-_SMALLEST = 512 << 10  # below this, malloc recycles well and a microsecond matters more
+_SMALLEST = 128 << 10  # malloc keeps this much, and below it a microsecond matters more
 MAX_KEPT_BYTES = 128 << 20
 _MAX_KEPT_BLOCKS = 32
 
-# The blocks lent last, oldest first: each one's size, its memory, and the buffer that its arrays keep alive.
-# No finalizer takes a block back, since Python discards a Ctrl-C that lands in one. Each step is one atomic
-# operation, since a fork could leave a lock held.
-_kept: dict[int, tuple[int, Any, Callable[[], object]]] = {}
+# The newest blocks first: each one's size, and the buffer that its arrays keep alive. No finalizer takes a block back,
+# since Python discards a Ctrl-C that lands in one, and no lock guards the list, since a fork could leave it held.
+_kept: list[tuple[int, Any]] = []
+_PROBE = (bytearray(),)
+_IDLE_REFERENCES = getrefcount(_PROBE[0]) + 1  # a block's own, the call's, and a variable
 
 
 def empty(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -37,38 +40,23 @@ def empty(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:
 
 
 def _new_block(size: int) -> Any:
+    """Older blocks are forgotten to make room. One that is still in use is freed with its last array."""
     raw = empty(size + _LINE, np.uint8)
     start = -int(ffi.cast("uintptr_t", address(raw))) % _LINE
-    return ffi.from_buffer(raw[start : start + size])
-
-
-def _forget_oldest() -> None:
-    """A forgotten block that is still in use is freed with its last array."""
-    blocks = _kept.copy()
-    excess = sum(size for size, _, _ in blocks.values()) - MAX_KEPT_BYTES
-    for key, (size, _, _) in blocks.items():
-        if excess <= 0 and len(_kept) <= _MAX_KEPT_BLOCKS:
-            break
-        _kept.pop(key, None)
-        excess -= size
-
-
-def _lend(block: Any, size: int) -> Any:
-    buffer = ffi.buffer(block)
-    loan = (size, block, weakref.ref(buffer))
-    _kept[id(loan)] = loan
+    buffer = ffi.buffer(ffi.from_buffer(raw[start : start + size]))
+    _kept.insert(0, (size, buffer))
+    totals = itertools.accumulate(room for room, _ in _kept[:_MAX_KEPT_BLOCKS])
+    del _kept[sum(total <= MAX_KEPT_BYTES for total in totals) :]
     return buffer
 
 
 def _recycled_array(shape: tuple[int, ...], dtype: DType, size: int) -> NDArray[Any]:
-    """In the idle block that was lent last, since it is the likeliest to be in cache, of those that nearly fit."""
-    # The copy keeps its loans alive, so none of their ids can come to mean a newer one.
-    for key, (room, block, borrower) in reversed(_kept.copy().items()):
-        if size <= room <= 2 * size and borrower() is None and _kept.pop(key, None) is not None:
-            return np.ndarray(shape, dtype, _lend(block, room))
-    buffer = _lend(_new_block(size), size)
-    _forget_oldest()
-    return np.ndarray(shape, dtype, buffer)
+    for block in _kept:
+        if size <= block[0] <= 2 * size:
+            buffer = block[1]  # this reference claims it: any other thread now counts one too many
+            if getrefcount(block[1]) == _IDLE_REFERENCES:
+                return ndarray(shape, dtype, buffer)
+    return ndarray(shape, dtype, _new_block(size))
 
 
 def allocator(shape: tuple[int, ...], dtype: DType) -> Callable[[], NDArray[Any]]:
