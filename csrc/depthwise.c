@@ -9,7 +9,7 @@ typedef struct {
     /* A line's list `i` has the pixels at `i * list_step + j * pixel_step` from the first window's corner. */
     int64_t lists, list_length, list_step, pixel_step;
     int64_t phases; /* with joined taps, outputs this far apart slide over the same list */
-    int64_t blocks[3], line_bytes, pixel_stride;
+    int64_t blocks[3], line_bytes, pixel_stride, sums_stride;
     int64_t ring_at, held_at, lists_at, segments_at, zeros_at, sums_at, emit_at, weights_at;
 } depthwise_state;
 DRIVER_STATE(depthwise_state)
@@ -46,15 +46,18 @@ static void prepare(dsp_plan *plan) {
     state->blocks[0] = divide_up(axis[1].outputs, plan->block[2]);
     state->blocks[1] = divide_up(axis[2].outputs, plan->block[3]);
     state->blocks[2] = greater(1, divide_up(plan->outputs - shape_of(plan)->lanes + 1, plan->block_outputs));
-    state->pixel_stride = widest_block(plan) * size;
+    state->sums_stride = widest_block(plan) * size;
+    if (state->sums_stride % 512 == 0) state->sums_stride = spread_stride(state->sums_stride);
+    /* Less than a vector of channels is staged in one piece. The lanes that reach the next pixel are never stored. */
+    state->pixel_stride = plan->outputs < shape_of(plan)->lanes ? plan->outputs * size : state->sums_stride;
     state->line_bytes = spread_stride(lesser(axis[2].size, span_of(&axis[2], plan->block[3])) * state->pixel_stride);
 
     state->ring_at = reserve(plan, plan->in_place ? 0 : lines * state->line_bytes);
     state->held_at = reserve(plan, lines * sizeof(int64_t));
     state->lists_at = reserve(plan, lines * state->lists * state->list_length * sizeof(char *));
     state->segments_at = reserve(plan, count_taps(plan) * sizeof(char **));
-    state->zeros_at = reserve(plan, state->pixel_stride);
-    state->sums_at = reserve(plan, plan->block[3] * state->pixel_stride);
+    state->zeros_at = reserve(plan, state->sums_stride);
+    state->sums_at = reserve(plan, plan->block[3] * state->sums_stride);
     state->emit_at = reserve(plan, plan->out.channel == 1 ? 0 : emit_bytes(plan->block[3], widest_block(plan)));
     state->weights_at = reserve(plan, plan->shared_panels ? 0 : count_taps(plan) * widest_block(plan) * size);
     plan->jobs = plan->images * axis[0].outputs * state->blocks[0] * state->blocks[1] * state->blocks[2];
@@ -120,6 +123,10 @@ static void stage(const dsp_call *call, const depthwise_job *job, char *line, co
         repeat_channels(line + pixel * stride, size_of(type), multiplier, skipped, job->channels);
 }
 
+static int64_t input_stride(const dsp_plan *plan) {
+    return plan->in_place ? plan->x.axis[2] * size_of(plan->x.type) : state_of(plan)->pixel_stride;
+}
+
 static const char **lists_of(const dsp_plan *plan, const depthwise_job *job, int64_t slot) {
     const depthwise_state *state = state_of(plan);
     return (const char **)(job->scratch + state->lists_at) + slot * state->lists * state->list_length;
@@ -132,7 +139,7 @@ static void enter_line(const dsp_call *call, const depthwise_job *job, const int
     const dsp_layout *x = &plan->x;
     bool exists = at[0] >= 0 && at[0] < plan->axis[0].size && at[1] >= 0 && at[1] < plan->axis[1].size;
     int64_t pixels = exists ? greater(0, job->pixels) : 0;
-    int64_t stride = plan->in_place ? x->axis[2] * size_of(x->type) : state->pixel_stride;
+    int64_t stride = input_stride(plan);
     char *staged = job->scratch + state->ring_at + slot * state->line_bytes;
     const char *line = staged, *zeros = job->scratch + state->zeros_at, **entry = lists_of(plan, job, slot);
     if (pixels && plan->in_place)
@@ -166,9 +173,10 @@ static int64_t find_segments(const dsp_call *call, const depthwise_job *job, int
                                    padded - axis[1].before, job->first_pixel};
             if (replaces(&held[slot], padded)) enter_line(call, job, at, slot);
             const char **lists = lists_of(plan, job, slot);
-            if (plan->joins_taps) segments[count++] = lists;
-            else for (int64_t tap = 0; tap < axis[2].kernel; tap++)
-                segments[count++] = lists + tap % state->lists * state->list_length + tap / state->lists;
+            for (int64_t tap = 0, list = 0; tap < (plan->joins_taps ? 1 : axis[2].kernel); tap++) {
+                segments[count++] = lists + list * state->list_length;
+                if (++list == state->lists) list = 0, lists++;
+            }
         }
     }
     return count;
@@ -207,6 +215,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
 
     dsp_line line = {
         .channels = greater(job.channels, call->kernels->shape.lanes),
+        .pixel_stride = input_stride(plan),
+        .far = plan->far,
         .as_integers = plan->in_float,
         .taps = plan->joins_taps ? (int)axis[2].kernel : 1,
         .stride = plan->joins_taps ? (int)axis[2].stride : 1,
@@ -215,11 +225,11 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     if (plan->shared_panels) line.weights = call->packed + job.channel * channel_bytes(call);
     else if (replaces(&worker->weights_key, job.channel))
         pack_channels(call, job.scratch + state->weights_at, job.channel);
-    if (worker->input_key < 0) memset(job.scratch + state->zeros_at, 0, state->pixel_stride);
+    if (worker->input_key < 0) memset(job.scratch + state->zeros_at, 0, state->sums_stride);
     if (replaces(&worker->input_key, ring_key)) /* otherwise this job lies below the last, and shares lines with it */
         memset(job.scratch + state->held_at, -1, axis[0].kernel * axis[1].kernel * sizeof(int64_t));
     bool fused = call->epilogue.plain && !call->residual && line.channels == job.channels && !plan->in_float;
-    const dsp_store sums = {.out = job.scratch + state->sums_at, .out_stride = state->pixel_stride};
+    const dsp_store sums = {.out = job.scratch + state->sums_at, .out_stride = state->sums_stride};
 
     const dsp_layout *out = &plan->out;
     int64_t offset = image * out->outer + slice * out->axis[0] + job.first_output * out->axis[2];

@@ -109,6 +109,7 @@ typedef struct {
     int64_t block[4]; /* a job's images and outputs per axis; Winograd counts tiles in the last alone */
     int64_t block_inputs, block_outputs, sweep_outputs; /* Winograd jobs that pack sweep one panel */
     bool in_place;      /* read x where it lies instead of staging it */
+    bool far;           /* depthwise: x and out come from main memory, so prefetching pays */
     bool outputs_outer; /* consecutive jobs share weights rather than input */
     bool shared_panels; /* weights arrive packed; otherwise each job packs its own */
 

@@ -94,6 +94,8 @@ typedef struct {
 typedef struct {
     const char *const *const *segments;
     int64_t segment_count, outputs, channels; /* at least a vector of channels */
+    int64_t pixel_stride;                     /* only to prefetch by */
+    bool far;                                 /* the arrays are too large for the caches */
     bool as_integers;                         /* store bare float32 sums as int32 */
     int taps, stride;                         /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
     const char *weights;                      /* [vector of channels][segment][tap] */

@@ -27,13 +27,10 @@ INLINE void OF_MATH(add_segment)(VECTOR sums[][DSP_STRIP], const char *const *pi
     }
 }
 
-/* The two lines that no earlier output has read, in the order of their addresses, a share with each vector. */
-INLINE void OF_MATH(fetch_next_strip)(const dsp_line *line, int64_t first, int64_t at, OF_MATH(strip_form) form) {
-    const int pixels = 2 * form.length;
-    UNROLL for (int segment = 1; segment < 3; segment++) {
-        const char *share = line->segments[segment][2 * first + pixels + 1] + pixels * at;
-        UNROLL for (int i = 0; i < pixels * form.width * VECTOR_BYTES; i += DSP_LINE) __builtin_prefetch(share + i);
-    }
+/* Memory is fastest in the order of its addresses, so each vector of channels fetches its share of the next strip. */
+INLINE void OF_MATH(fetch_share)(const char *next_strip, int pixels, int64_t at, int width) {
+    UNROLL for (int i = 0; i < pixels * width * VECTOR_BYTES; i += DSP_LINE)
+        __builtin_prefetch(next_strip + pixels * at + i);
 }
 
 #define EACH_STRIP_SUM UNROLL for (int v = 0; v < form.width; v++) UNROLL for (int i = 0; i < form.length; i++)
@@ -52,12 +49,16 @@ INLINE void OF_MATH(strip)(const dsp_line *line, int64_t first, int64_t count, i
 #define ADD_SEGMENT(i) \
     OF_MATH(add_segment)(sums, opaque(line->segments[i] + first * form.stride), at, weights + (i) * form.taps, \
                          vector_weights, form)
-    if (form.halves_3x3) {
-        OF_MATH(fetch_next_strip)(line, first, at[0], form);
-        UNROLL for (int segment = 0; segment < 3; segment++) ADD_SEGMENT(segment);
-    } else {
-        for (int64_t segment = 0; segment < line->segment_count; segment++) ADD_SEGMENT(segment);
+    char *out = line->store.out + first * line->store.out_stride;
+    if (line->far || form.halves_3x3) { /* of the input, only the last lines are new */
+        const int64_t last_pixel = (first + form.length - 1) * form.stride + form.taps - 1;
+        for (int64_t back = 1; back <= (form.halves_3x3 ? 2 : lesser(form.stride, line->segment_count)); back++)
+            OF_MATH(fetch_share)(line->segments[line->segment_count - back][last_pixel] + line->pixel_stride,
+                                 form.length * form.stride, at[0], form.width);
     }
+    if (line->far) OF_MATH(fetch_share)(out + form.length * line->store.out_stride, form.length, at[0], form.width);
+    if (form.halves_3x3) UNROLL for (int segment = 0; segment < 3; segment++) ADD_SEGMENT(segment);
+    else for (int64_t segment = 0; segment < line->segment_count; segment++) ADD_SEGMENT(segment);
     if (e) {
         if (e->bias) EACH_STRIP_SUM sums[v][i] += LOAD(VECTOR, e->bias + line->store.channel * sizeof(SCALAR) + at[v]);
         if (e->clamps_low) EACH_STRIP_SUM sums[v][i] = MAX(SPLAT(VECTOR, e->low.SUM), sums[v][i]);
@@ -65,7 +66,6 @@ INLINE void OF_MATH(strip)(const dsp_line *line, int64_t first, int64_t count, i
     } else if (SUM_TYPE == DSP_F32 && line->as_integers) {
         EACH_STRIP_SUM sums[v][i] = (VECTOR)__builtin_convertvector((vf32)sums[v][i], vi32);
     }
-    char *out = line->store.out + first * line->store.out_stride;
     UNROLL for (int i = 0; i < form.length; i++) {
         if (i == count) break;
         UNROLL for (int v = 0; v < form.width; v++) STORE(out + at[v], sums[v][i]);

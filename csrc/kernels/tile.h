@@ -43,6 +43,13 @@ INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MA
 
 #define EACH_SUM UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
 
+/* In a network a result's memory is cold, and a short sum would wait for it. */
+INLINE void OF_MATH(fetch_tile_below)(const char *tile, int64_t stride, int rows, int vectors) {
+    tile += rows * stride;
+    UNROLL for (int r = 0; r < rows; r++, tile = opaque(tile + stride))
+        UNROLL for (int at = 0; at < vectors * VECTOR_BYTES; at += DSP_LINE) __builtin_prefetch(tile + at);
+}
+
 /* The epilogue is plain, or there is none. With one, the last vector may have only `last_bytes` of real columns. */
 INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64_t row, int64_t column, int rows,
                                 int vectors) {
@@ -69,6 +76,10 @@ INLINE void OF_MATH(store_tile)(OF_MATH(tile) *sums, const dsp_product *p, int64
             else STORE(out + v * VECTOR_BYTES, sums->at[r][v]); \
         } \
     }
+    if (e) OF_MATH(fetch_tile_below)(out, stride, rows, vectors);
+    if (e && store->residual)
+        OF_MATH(fetch_tile_below)(store->residual + row * store->residual_stride + at, store->residual_stride, rows,
+                                  vectors);
     if (store->partial) ADD_BLOCK(store->partial, store->partial_stride, false)
     if (ragged) {
         FINISH_TILE(true)

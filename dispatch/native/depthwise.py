@@ -1,8 +1,10 @@
 """native.depthwise: how csrc/depthwise.c cuts a problem, and what that costs."""
 
+import math
 from typing import NamedTuple
 
 from dispatch.bindings.native import lib, machine
+from dispatch.core import costs
 from dispatch.core.dtypes import FLOAT32
 from dispatch.core.implementation import Parameters
 from dispatch.core.problems import ConvProblem, Shape
@@ -10,6 +12,7 @@ from dispatch.native import work
 from dispatch.native.arithmetic import Tile, float_tile, tile_for, type_refusal
 from dispatch.native.nest import Axis, Nest, nest_of
 from dispatch.native.schedule import (
+    LAYERS,
     LONGEST_JOB_CYCLES,
     Native,
     Schedule,
@@ -23,6 +26,7 @@ from dispatch.native.schedule import (
 
 _STRIP: int = lib.DSP_STRIP
 _MAX_ADDRESSES = 1 << 15  # a job lists up to one per tap and output of a line
+_SHORT_JOB_CYCLES = 5000
 _LONGEST_REACH = 1 << 18  # pixels of one line, all of which a job may stage
 
 
@@ -35,6 +39,7 @@ class _Cut(NamedTuple):
     block_outputs: int
     in_float: bool
     in_place: bool
+    far: bool
     shared_panels: bool
 
 
@@ -72,19 +77,23 @@ def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -
     ready = nest.x.dtype == problem.sum_type and tile.group == nest.multiplier == nest.x.channel == 1
     in_place = ready and nest.outputs >= tile.lanes and not _crowds_the_cache(nest, tile)
 
-    # Many channels at once keep the traffic contiguous. A staged ring should also stay near the first-level cache.
-    most = (4096 if in_place else 640) // tile.lane_bytes
+    # Whole lines keep the traffic contiguous, as long as a staged ring fits in the second-level cache.
+    ring_values = machine().l2_bytes // 2 // (slices.kernel * lines.kernel * last.stride * tile.lane_bytes)
+    most = min(4096 // tile.lane_bytes, nest.outputs if in_place else ring_values // min(last.outputs, 4 * _STRIP))
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
-    ring_bytes = slices.kernel * lines.kernel * last.stride * outputs * tile.lane_bytes
-    most = 256 if in_place else max(machine().l1_bytes // ring_bytes, 4 * _STRIP)
-    width = even_block(last.outputs, scaled(min(most, _MAX_ADDRESSES // nest.taps), parameters, "pixels"), _STRIP)
-    pieces = nest.pixels // last.outputs * divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
-    # Each job fills its ring anew, so it should be several kernels high.
-    most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
+    most = min(256, _MAX_ADDRESSES // nest.taps, last.outputs if in_place else ring_values // outputs)
+    width = even_block(last.outputs, scaled(most, parameters, "pixels"), _STRIP)
+    pillars = divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
+    pieces = nest.pixels // last.outputs * pillars
+    if pillars == 1:  # a job takes over the ring of the one above it, so it can be short
+        most = math.ceil(pieces * _SHORT_JOB_CYCLES / cycles)
+    else:  # it fills the ring anew, so it should be several kernels high
+        most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
     most = min(most, 256, int(pieces * LONGEST_JOB_CYCLES / cycles))
     height = even_block(lines.outputs, scaled(most, parameters, "lines"))
+    far = in_place and last.dilation == 1 and LAYERS * problem.bytes > costs.usable_l3_bytes()
     in_float = _multiplies_in_float(nest, tile)
-    return _Cut(threads, _slides(last), (1, 1, height, width), outputs, in_float, in_place, problem.prepacked)
+    return _Cut(threads, _slides(last), (1, 1, height, width), outputs, in_float, in_place, far, problem.prepacked)
 
 
 def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
@@ -99,10 +108,9 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
     )
     cycles = _kernel_cycles(nest, tile) + jobs * (150 + height * (100 + 50 * width / _STRIP))
     cycles += work.finishing(problem, nest, tile, fused=True)
-    if nest.outputs < tile.lanes:
-        cycles += 30 * nest.pixels  # each pixel is copied in and out in pieces
     if not cut.in_place:
-        staged = slices.kernel * (lines.staged(height) if lines.dilation == 1 else height * lines.kernel)
+        kept = max(0, lines.kernel - lines.stride) * (channel_blocks == 1 and width >= last.outputs)
+        staged = slices.kernel * (lines.staged(height) - kept if lines.dilation == 1 else height * lines.kernel)
         pixels = min(last.size, last.span(width))
         repeating = 1.5 * pixels * outputs * (nest.multiplier > 1)
         cycles += jobs * staged * (work.staging(nest, tile, pixels, divide_up(outputs, nest.multiplier)) + repeating)

@@ -106,9 +106,10 @@ def _cut(problem: ProductProblem, nest: Nest, tile: Tile, parameters: Parameters
     elif pixels <= 256 and not kept:
         most, patch_bytes = 256, cache // 2
     else:
-        count = round_up(
-            max(divide_up(pixels, 192), divide_up(wanted_jobs, groups)), threads // math.gcd(threads, groups)
-        )
+        # Windows that overlap share their staged lines within a box, so they repay a taller one.
+        usual = 640 if nest.axes[1].kernel > nest.axes[1].stride else 192
+        count = max(divide_up(pixels, usual), divide_up(wanted_jobs, groups))
+        count = round_up(count, threads // math.gcd(threads, groups))
         most, patch_bytes = max(8 * tile.rows, divide_up(pixels, count)), cache // 3
     most_sums = max(1, int(groups * pixels * nest.outputs * LONGEST_JOB_CYCLES / cycles))
     most = min(most, most_sums // min(nest.outputs, math.isqrt(most_sums)))
