@@ -5,21 +5,25 @@
 
 #undef POINT_A
 #undef POINT_B
+#undef SQUARE_A
+#undef SQUARE_B
 #undef OPERANDS
 #undef TIMES_PLUS
 #if SUM_IS_FLOAT
 #define POINT_A 0.70710678118654752
 #define POINT_B 1.41421356237309505
+#define SQUARE_A 0.5
+#define SQUARE_B 2.0
 #define OPERANDS VECTOR
 #define TIMES_PLUS(x, factor, y) FMA(x, SPLAT(VECTOR, (SCALAR)(factor)), y)
 #else
 #define POINT_A 1
 #define POINT_B 2
+#define SQUARE_A 1
+#define SQUARE_B 4
 #define OPERANDS vi16
 #define TIMES_PLUS(x, factor, y) ((x) * (int16_t)(factor) + (y))
 #endif
-#define SQUARE_A (SUM_IS_FLOAT ? 0.5 : 1)
-#define SQUARE_B (SUM_IS_FLOAT ? 2 : 4)
 
 /* Each 1-D transform works in place on values `step` apart. */
 INLINE void OF_MATH(input_line)(OPERANDS *d, int step, int points) {
