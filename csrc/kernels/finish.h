@@ -26,7 +26,7 @@ INLINE vf32 scale_sums(const dsp_store *store, const dsp_epilogue *e, const char
     return v + __builtin_convertvector(centred, vf32) * e->residual_scale;
 }
 
-/* Short of the output's zero point. NaN becomes the lowest value. */
+/* Short of the output's zero point. NaN becomes the lower bound. */
 INLINE vi32 to_bytes(vf32 v, const dsp_epilogue *e) {
     return round_f32(min_f32(max_f32(v, SPLAT(vf32, e->low.f32)), SPLAT(vf32, e->high.f32)));
 }

@@ -47,14 +47,15 @@ def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
                 sums += _scaled_residual(arguments.residual, quant)
         elif arguments.residual is not None:
             sums += arguments.residual.astype(sums.dtype, copy=False)
+        # A byte cannot hold NaN, which a float residual or Inf - Inf can bring: fmax sends it to the lowest bound.
+        to_bytes = quant is not None and out.dtype.itemsize == 1
         if arguments.clamp is not None:
             low, high = map(sums.dtype.type, arguments.clamp)
-            xp.minimum(xp.maximum(sums, low, out=sums), high, out=sums)
+            xp.minimum((xp.fmax if to_bytes else xp.maximum)(sums, low, out=sums), high, out=sums)
         elif problem.epilogue.activation is not None:
             sums = _smooth(xp, problem.epilogue.activation, sums)
-        if quant is not None and out.dtype.itemsize == 1:
+        if quant is not None and to_bytes:
             limits = np.iinfo(out.dtype)
-            # fmax sends NaN, which only a float residual or Inf - Inf can bring, to the lowest value.
             sums = xp.minimum(xp.fmax(xp.rint(sums) + quant._out_zero_point, limits.min), limits.max)
         if sums is not out:
             out[...] = sums

@@ -161,6 +161,13 @@ def test_the_epilogue_after_a_library(channels_last):
     check_convolutions("cudnn.auto", 2, channels_last, "f4", "f4", residual="f4", activation="silu")
 
 
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_nan_in_an_8_bit_result(activation):
+    x, w, residual = np.ones((1, 4), "u1"), np.ones((3, 4), "i1"), np.float32([[np.nan, 1, -np.inf]])
+    options = {"activation": activation, "residual": residual, "quant": dispatch.Quant(scale=1.0), "dtype": "i1"}
+    compare(dispatch.dense, "cuda", x, w, **options)
+
+
 def test_64_bit_indices():
     x, w = values(random.Random(0), (1, 2, 5), "f4"), values(random.Random(1), (2, 1, 2), "f4")
     options = {"stride": 2**31 - 1, "padding": 2**31 - 2, "groups": 2}

@@ -87,3 +87,5 @@ template <typename T>
 __device__ inline T lesser(T a, T b) {
     return a < b ? a : b;
 }
+
+#define MINUS_INFINITY __uint_as_float(0xff800000u)

@@ -83,9 +83,10 @@ __device__ inline void store(const Call& call, accumulator_t sum, index_t offset
 #if SCALED
     float v = float(sum_t(sum)) * call.scales[channel];
     if (RESIDUAL) v += centred_residual(call, call.residual[offset]) * call.residual_scale;
+    if (sizeof(out_t) == 1 && v != v) v = MINUS_INFINITY;  // a byte cannot hold NaN, so it takes the lowest bound
     v = activated(call, v);
     if (sizeof(out_t) == 1) {
-        const float lowest = out_t(-1) < 0 ? -128 : 0;  // where fmaxf also sends NaN
+        const float lowest = out_t(-1) < 0 ? -128 : 0;
         v = fminf(fmaxf(rintf(v) + float(call.out_zero_point), lowest), lowest + 255);
     }
     call.out[offset] = out_t(v);

@@ -42,5 +42,3 @@ struct Larger {
         return a > b || a != a ? a : b;
     }
 };
-
-#define MINUS_INFINITY __uint_as_float(0xff800000u)
