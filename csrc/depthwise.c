@@ -1,8 +1,7 @@
 /* Depthwise convolution with vectors along the channels, so all the groups form one.
  *
- * A job is `block[2]` lines of `block[3]` outputs by `block_outputs` channels. It reads the input in place if that
- * has the sum's type and at least a vector of channels, and otherwise stages it. Either way each input line enters a
- * ring once, as lists of its pixels' addresses. */
+ * A job is `block[2]` lines of `block[3]` outputs by `block_outputs` channels. Each input line, staged or in place,
+ * enters a ring once, as lists of its pixels' addresses. */
 #include "driver.h"
 
 typedef struct {

@@ -7,6 +7,7 @@ import dispatch
 from contract.checking import accepting
 from dispatch.choice.selection import Selection
 from dispatch.core.implementation import Arguments
+from dispatch.native import depthwise
 from dispatch.ops.explain import intercept
 
 LAST = {"layout": "NHWC", "kernel_layout": "OIHW"}
@@ -122,6 +123,24 @@ def test_a_repeated_call_reads_each_new_value(spelled, spell):
             options = {"quant": dispatch.Quant(x_zero_point=1, w_zero_point=zero), "activation": "relu", **LAST}
             expected = dispatch.conv2d(**arrays, **options, impl="reference")
             np.testing.assert_array_equal(dispatch.conv2d(**arrays, **options, impl="native"), expected)
+
+
+@pytest.mark.parametrize(("activation", "expected"), [(None, -128), ("relu", 5), ((-3.2, 9), 2)])
+def test_nan_becomes_the_lowest_byte_that_the_clamp_allows(activation, expected):
+    x, w, residual = np.ones((1, 4), np.uint8), np.ones((59, 4), np.int8), np.full((1, 59), np.nan, np.float32)
+    quant = dispatch.Quant(scale=1.0, out_zero_point=5)
+    options = {"activation": activation, "residual": residual, "quant": quant, "dtype": np.int8}
+    for name in accepting(dispatch.dense, x, w, **options):
+        assert (dispatch.dense(x, w, **options, impl=name) == expected).all(), name
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_dilated_depthwise_layer_stages_little(dtype):
+    x, w = np.empty((1, 16000, 1024), dtype), np.empty((1024, 1, 7), dtype)
+    options = {"padding": "same", "dilation": 512, "groups": 1024, "layout": "NWC", "kernel_layout": "OIW"}
+    problem = intercept(dispatch.conv1d, x, w, **options).binding.problem
+    (implementation,) = depthwise.IMPLEMENTATIONS
+    assert implementation.c_plan(problem, implementation.schedule(problem, {})).scratch_bytes < 4 << 20
 
 
 def test_the_sigmoid_is_accurate_far_into_its_tails():

@@ -27,7 +27,8 @@ _MAX_KEPT_BLOCKS = 32
 # since Python discards a Ctrl-C that lands in one, and no lock guards the list, since a fork could leave it held.
 _kept: list[tuple[int, Any]] = []
 _PROBE = (bytearray(),)
-_IDLE_REFERENCES = getrefcount(_PROBE[0]) + 1  # a block's own, the call's, and a variable
+# A block's own, the call's, and a variable. A debugger may hold one more just now, which must not count.
+_IDLE_REFERENCES = min(getrefcount(_PROBE[0]) + 1, 3)
 
 
 def empty(shape: int | tuple[int, ...], dtype: Any) -> NDArray[Any]:

@@ -68,6 +68,9 @@ def _kernel_cycles(nest: Nest, tile: Tile) -> float:
 
 def _crowds_the_cache(nest: Nest, tile: Tile) -> bool:
     """Whether the pixels under a strip fall into so few sets of the first-level cache that staging them pays."""
+    last = nest.axes[2]
+    if last.dilation > 1 or last.stride > last.kernel:  # staging would also copy the pixels between
+        return False
     return nest.x.axis[2] * tile.lane_bytes % (4096 if nest.taps <= 9 else 1024) == 0
 
 
@@ -78,10 +81,11 @@ def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -
     in_place = ready and nest.outputs >= tile.lanes and not _crowds_the_cache(nest, tile)
 
     # Whole lines keep the traffic contiguous, as long as a staged ring fits in the second-level cache.
-    ring_values = machine().l2_bytes // 2 // (slices.kernel * lines.kernel * last.stride * tile.lane_bytes)
-    most = min(4096 // tile.lane_bytes, nest.outputs if in_place else ring_values // min(last.outputs, 4 * _STRIP))
+    ring_values = machine().l2_bytes // 2 // (slices.kernel * lines.kernel * tile.lane_bytes)
+    staged_channels = ring_values // last.span(min(last.outputs, 4 * _STRIP))
+    most = min(4096 // tile.lane_bytes, nest.outputs if in_place else staged_channels)
     outputs = even_block(nest.outputs, scaled(most, parameters, "outputs"), tile.width)
-    most = min(256, _MAX_ADDRESSES // nest.taps, last.outputs if in_place else ring_values // outputs)
+    most = min(256, _MAX_ADDRESSES // nest.taps, last.outputs if in_place else ring_values // outputs // last.stride)
     width = even_block(last.outputs, scaled(most, parameters, "pixels"), _STRIP)
     pillars = divide_up(last.outputs, width) * divide_up(nest.outputs, outputs)
     pieces = nest.pixels // last.outputs * pillars

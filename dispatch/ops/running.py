@@ -84,7 +84,8 @@ class Routine:
         if (make_shortcut := self.make_shortcut) is not None:
             self.make_shortcut = None
             adapted = (arguments.out, arguments.x, arguments.w, arguments.bias, arguments.residual)
-            if list(map(address, adapted)) == list(map(address, (result, x, w, bias, residual))):  # none is a copy
+            pairs = zip(adapted, (result, x, w, bias, residual), strict=True)
+            if all(ours is given or address(ours) == address(given) for ours, given in pairs):  # none is a copy
                 self.shortcut = make_shortcut(binding.clamp, forms is not None)
         try:
             self.plan(arguments)

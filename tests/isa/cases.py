@@ -49,10 +49,10 @@ def _dense(rng, types, rows, depth, columns, order=None):
     return Case("dense", [x, w], *arithmetic.finish(sums, store_residual), arithmetic.data, one_in(rng, 2))
 
 
-def _convolution(rng, types, groups, inputs, outputs, size, stride, epilogue=True):
-    """3×3 with padding, in either memory order."""
+def _convolution(rng, types, groups, inputs, outputs, size, stride, epilogue=True, taps=3):
+    """Three lines of `taps` with padding, in either memory order."""
     arithmetic, last = _arithmetic(rng, types), [(0, 2, 3, 1)]
-    x, w = arithmetic.operands((1, groups * inputs, *size), (groups * outputs, inputs, 3, 3), 9 * inputs)
+    x, w = arithmetic.operands((1, groups * inputs, *size), (groups * outputs, inputs, 3, taps), 3 * taps * inputs)
     x, w = stored(rng, x, last), stored(rng, w)
 
     def store_residual(values):
@@ -87,6 +87,9 @@ def tails(rng, math_, shape):
         if shape.group < 4:
             chosen = types[-1:] if length % 2 else types  # depthwise bytes may multiply in float32
             yield _convolution(rng, chosen, length + 1, 1, 1, (3, rng.randint(1, 20)), rng.choice([1, 2]))
+    for taps, stride, length in itertools.product((3, 4, 5, 7), (1, 2), range(3, 9)) if shape.group < 4 else ():
+        size = (2, (length - 1) * stride + taps - 2)  # every depthwise strip, with a last vector that overlaps
+        yield _convolution(rng, types, rng.randint(2, 3) * shape.lanes + 1, 1, 1, size, stride, taps=taps)
 
 
 def pool_tails(rng, lanes):
