@@ -63,7 +63,8 @@ def _kernel_cycles(nest: Nest, tile: Tile) -> float:
     last = nest.axes[2]
     dot = _cycles_per_dot(float_tile(FLOAT32) if _multiplies_in_float(nest, tile) else tile)
     vectors = nest.pixels // last.outputs * max(last.outputs, _STRIP // 2) * divide_up(nest.outputs, tile.lanes)
-    return vectors * (nest.taps * dot * (1.25 if _slides(last) else 1.8) + 2.5)
+    listing = nest.pixels // last.outputs * (100 + 6 * last.outputs)
+    return listing + vectors * (nest.taps * dot * (1.25 if _slides(last) else 1.8) + 4)
 
 
 def _crowds_the_cache(nest: Nest, tile: Tile) -> bool:
@@ -110,7 +111,7 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
         * divide_up(last.outputs, width)
         * channel_blocks
     )
-    cycles = _kernel_cycles(nest, tile) + jobs * (150 + height * (100 + 50 * width / _STRIP))
+    cycles = _kernel_cycles(nest, tile) + 150 * jobs
     cycles += work.finishing(problem, nest, tile, fused=True)
     if not cut.in_place:
         kept = max(0, lines.kernel - lines.stride) * (channel_blocks == 1 and width >= last.outputs)
