@@ -102,7 +102,7 @@ def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -
 
 
 def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, cut: _Cut) -> float:
-    (slices, lines, last), (height, width), outputs = nest.axes, cut.block[2:], cut.block_outputs
+    (slices, lines, last), (height, width), outputs = nest.axes, cut.block[2:], min(cut.block_outputs, nest.outputs)
     channel_blocks = divide_up(nest.outputs, outputs)
     jobs = (
         nest.images

@@ -29,6 +29,7 @@ _CHUNK_DEPTH = 1024
 _WINDOW_CHUNK_DEPTH = 2304  # windows overlap, so their input takes less cache
 _SHALLOW_CHUNK_DEPTH = 64
 _HUGE_WEIGHTS_BYTES = 16 << 20
+_LOOKUP_CYCLES = 800  # of the packed form, in Python
 
 
 class _Cut(NamedTuple):
@@ -141,6 +142,7 @@ def _seconds(problem: ProductProblem, nest: Nest, tile: Tile, cut: _Cut) -> floa
         cycles += boxes * stagings * patch_size(nest, box) // width * work.staging(nest, tile, width, nest.inputs)
     packed = nest.weights_count * nest.taps * nest.inputs * round_up(nest.outputs, tile.lanes) * tile.operand_bytes
     if prepacked:
+        cycles += _LOOKUP_CYCLES
         return seconds_for(cycles, problem.bytes - problem.w.bytes, boxes * output_jobs, threads, constants=packed)
     packings = nest.weights_count
     if not cut.shared_panels:

@@ -5,11 +5,11 @@ from dispatch.native.arithmetic import Tile
 from dispatch.native.nest import Nest
 
 
-def _copying(rows: int, columns: int, row_stride: int, column_stride: int, tile: Tile) -> float:
-    """One `dsp_copy`."""
+def _copying(rows: int, columns: int, row_stride: int, column_stride: int, tile: Tile, size: int = 4) -> float:
+    """One `dsp_copy` of elements of `size` bytes."""
     if column_stride == 1 or columns == 1:
         return 25 + rows * (2 + 1.2 * columns / tile.lanes)
-    if row_stride == 1 and min(rows, columns) >= 4:
+    if row_stride == 1 and min(rows, columns) * min(size, 4) >= 16:
         return 40 + rows * columns * 2.5 / tile.lanes
     return 30 + rows * columns * 1.2
 
@@ -18,7 +18,9 @@ def staging(nest: Nest, tile: Tile, pixels: int, channels: int, step: int = 1) -
     """One line of input."""
     if nest.x.channel == 1 and step * nest.x.axis[2] == channels:
         pixels, channels = 1, pixels * channels
-    return 25 + _copying(pixels, channels, step * nest.x.axis[2], nest.x.channel, tile)
+    converts_in_pieces = channels < tile.lanes and nest.x.dtype.itemsize < tile.operand_bytes
+    copying = _copying(pixels, channels, step * nest.x.axis[2], nest.x.channel, tile, nest.x.dtype.itemsize)
+    return 25 + copying + 15 * pixels * converts_in_pieces
 
 
 def packing(nest: Nest, tile: Tile) -> float:
