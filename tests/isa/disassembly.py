@@ -55,11 +55,17 @@ def _innermost_loops(code):
             yield [text for address, text in code if start <= address <= end]
 
 
-def _measure(body, multiply, x86):
+def _stack_pattern(code):
+    """x29 is the frame pointer only in a function that sets it from sp. Otherwise it is one more register."""
+    has_frame = any(re.match(r"(mov|add)\sx29, sp", text) for _, text in code)
+    return r"\(%rsp|\[sp" + r"|\[x29" * has_frame
+
+
+def _measure(body, multiply, x86, stack):
     products = [re.findall(_VECTOR, text)[-1 if x86 else 0] for text in body if re.search(rf"\b{multiply}\b", text)]
     vectors = [text for text in body if re.search(_VECTOR, text)]
     memory = [text for text in vectors if re.search(r"\(%|\[(x|sp)", text)]
-    spills = [text for text in memory if re.search(r"\(%rsp|\[sp|\[x29|^st|^vmov\S* +%.mm\d+,.*\(", text)]
+    spills = [text for text in memory if re.search(rf"{stack}|^st|^vmov\S* +%.mm\d+,.*\(", text)]
     copies = [text for text in vectors if re.match(r"vmov\S* +%.mm\d+,%|mov\sv\d+\.16b", text)]
     loads = len(memory) + sum(text.startswith("ldp") for text in memory)
     return Loop(len(set(products)), len(products), loads, len(spills), len(copies), len(body))
@@ -71,7 +77,8 @@ def main(toolchain):
     for isa, kernels in KERNELS[architecture].items():
         for function, multiply in kernels.items():
             code = _listing(architecture, paths[isa], "--no-show-raw-insn", f"--disassemble={function}")
-            loop = max(_measure(body, multiply, architecture == "x86_64") for body in _innermost_loops(code))
+            x86, stack = architecture == "x86_64", _stack_pattern(code)
+            loop = max(_measure(body, multiply, x86, stack) for body in _innermost_loops(code))
             print(f"{isa:13}{function:14}", ", ".join(f"{count} {what}" for what, count in loop._asdict().items()))
             # Processors load at least as many vectors a cycle as they multiply, and rename a few copies away.
             crowded = loop.loads > loop.multiplies or loop.copies > loop.multiplies / 8
