@@ -103,6 +103,12 @@ def test_dropping_a_result_runs_no_python():
     assert not frames
 
 
+def test_growing_results_leave_no_blocks_behind():
+    for size in range(MIB, 2 * MIB, MIB // 16):
+        new(size)
+    assert len(memory._kept) == 1
+
+
 def test_a_small_result_does_not_pin_a_large_block():
     place = new(16 * MIB).ctypes.data
     assert new().ctypes.data != place

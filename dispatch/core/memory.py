@@ -45,7 +45,8 @@ def _new_block(size: int) -> Any:
     raw = empty(size + _LINE, np.uint8)
     start = -int(ffi.cast("uintptr_t", address(raw))) % _LINE
     buffer = ffi.buffer(ffi.from_buffer(raw[start : start + size]))
-    _kept.insert(0, (size, buffer))
+    # It also replaces those a little smaller, which a series of growing results would otherwise leave behind.
+    _kept[:] = [(size, buffer), *(block for block in _kept if not size // 2 <= block[0] < size)]
     totals = itertools.accumulate(room for room, _ in _kept[:_MAX_KEPT_BLOCKS])
     del _kept[sum(total <= MAX_KEPT_BYTES for total in totals) :]
     return buffer
