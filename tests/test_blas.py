@@ -14,6 +14,7 @@ import threadpoolctl
 
 import dispatch
 from dispatch.bindings import cblas, mkl
+from dispatch.bindings.native import machine
 from dispatch.blas import batches, im2col
 from dispatch.core.errors import Declined
 from dispatch.core.problems import Operand
@@ -225,3 +226,13 @@ def test_beside_pytorch_and_in_its_forked_children(before_torch):
         in_child(lambda: (check("mkl"), check("cblas")))
         assert square()
     """)
+
+
+@pytest.mark.parametrize("rows", [1, 8, 512])
+@pytest.mark.parametrize("shape", [(1000, 2048), (4096, 512), (1000, 4096)])
+def test_a_layer_of_a_network_wakes_no_threads_that_would_spin(rows, shape):
+    if machine().isa == "portable":
+        pytest.skip("a BLAS is several times as fast as plain C")
+    x, w = np.empty((rows, shape[1]), np.float32), dispatch.prepack(np.empty(shape, np.float32))
+    with dispatch.config(threads=2):
+        assert dispatch.explain(dispatch.dense, x, w).chosen.startswith("native.")

@@ -31,8 +31,11 @@ def _gemm_seconds(problem: ProductProblem, speed: Speed, m: int, n: int, k: int)
     shared = problem.macs if speed.splits_batches else m * n * k
     threads = speed.threads if shared * parts**2 >= _THREADED_MACS else 1
     passes = 1 if 1 in (m, n) and dtype == problem.sum_type else 3  # GEMM packs its operands; GEMV reads them once
-    traffic = costs.stream_seconds(passes * count * (m * k + k * n + m * n) * dtype.itemsize, threads, problem.bytes)
-    return traffic + (count * _MATRIX_SECONDS + problem.macs * parts**2 / (speed.share * peak)) / threads
+    footprint = max(problem.bytes, problem.prepacked * costs.LAYERS * problem.w.bytes)  # as for our own kernels
+    traffic = costs.stream_seconds(passes * count * (m * k + k * n + m * n) * dtype.itemsize, threads, footprint)
+    seconds = traffic + (count * _MATRIX_SECONDS + problem.macs * parts**2 / (speed.share * peak)) / threads
+    # Prepacked weights mean a network, whose next layers run at half speed while the library's threads spin.
+    return 2 * seconds if problem.prepacked and threads > 1 else seconds
 
 
 def _epilogue_seconds(problem: ProductProblem) -> float:

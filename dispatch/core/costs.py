@@ -6,6 +6,7 @@ from dispatch.core.dtypes import DType
 CLOCK = 3.1e9
 CALL_SECONDS = 1e-6
 WAKE_SECONDS = 1.5e-6  # handing work to threads that are awake, and collecting them
+LAYERS = 3  # of like size, that are taken to share the caches
 _NEAR_L3_BYTES = 32 << 20  # systems report a whole socket's, most of which is far away or someone else's
 _WORTH_A_THREAD = 7e-6
 

@@ -12,7 +12,6 @@ from dispatch.native import work
 from dispatch.native.arithmetic import Tile, float_tile, tile_for, type_refusal
 from dispatch.native.nest import Axis, Nest, nest_of
 from dispatch.native.schedule import (
-    LAYERS,
     LONGEST_JOB_CYCLES,
     Native,
     Schedule,
@@ -96,7 +95,7 @@ def _cut(problem: ConvProblem, nest: Nest, tile: Tile, parameters: Parameters) -
         most = max(divide_up(pieces, job_count(cycles, threads)), 1 if in_place else 3 * lines.kernel)
     most = min(most, 256, int(pieces * LONGEST_JOB_CYCLES / cycles))
     height = even_block(lines.outputs, scaled(most, parameters, "lines"))
-    far = in_place and last.dilation == 1 and LAYERS * problem.bytes > costs.usable_l3_bytes()
+    far = in_place and last.dilation == 1 and costs.LAYERS * problem.bytes > costs.usable_l3_bytes()
     in_float = _multiplies_in_float(nest, tile)
     return _Cut(threads, _slides(last), (1, 1, height, width), outputs, in_float, in_place, far, problem.prepacked)
 

@@ -14,7 +14,6 @@ from dispatch.native.arithmetic import Tile
 from dispatch.native.launch import launcher
 from dispatch.native.nest import Nest, c_plan
 
-LAYERS = 3  # of like size, that are taken to share the caches
 _SHORTEST_JOB_CYCLES = 25_000
 JOBS_PER_THREAD = 8  # enough that a thread that starts late, or is slowed, holds nobody up
 LONGEST_JOB_CYCLES = 400_000_000  # Ctrl-C waits for the jobs that have begun
@@ -66,7 +65,7 @@ def seconds_for(cycles: float, traffic: float, jobs: int, threads: int, constant
     threads = min(threads, jobs)
     compute = cycles / costs.CLOCK * divide_up(jobs, threads) / jobs
     memory = costs.stream_seconds(traffic, threads)
-    memory += costs.stream_seconds(constants, threads, footprint=LAYERS * constants)
+    memory += costs.stream_seconds(constants, threads, footprint=costs.LAYERS * constants)
     overhead = costs.CALL_SECONDS + costs.WAKE_SECONDS * (threads > 1)
     return overhead + math.hypot(compute, memory)
 
