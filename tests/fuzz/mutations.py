@@ -45,7 +45,9 @@ def _spoiled(rng, value):
     if isinstance(value, dispatch.Quant) and rng.random() < 0.8:
         fields = value.__getstate__()
         name = rng.choice(list(fields))
-        return dispatch.Quant(**fields | {name: _spoiled(rng, fields[name])})
+        fields[name] = _spoiled(rng, fields[name])
+        if getattr(fields[name], "size", 0) < 2**30:  # Quant would copy a view of terabytes, and run out of memory
+            return dispatch.Quant(**fields)
     return _junk(rng)
 
 

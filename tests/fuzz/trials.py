@@ -138,7 +138,7 @@ def _invalid(rng, note):
         args, options = mutations.spoil(rng, function, *arguments)
         note((case.op, args, options))
         call = intercept(function, *args, **options)
-    except (TypeError, ValueError, MemoryError):  # Quant copies its arrays, and some junk is a view of terabytes
+    except (TypeError, ValueError):
         yield "(refused)"
         return
     problem = call.binding.problem
