@@ -63,9 +63,10 @@ def _reads_in_place(nest: Nest, tile: Tile) -> bool:
 
 def _chunk_inputs(problem: ProductProblem, nest: Nest, tile: Tile) -> int:
     depth = _CHUNK_DEPTH if nest.taps == 1 else _WINDOW_CHUNK_DEPTH
+    by_line = nest.taps == nest.w.outer == 1 and not problem.prepacked
+    huge = nest.inputs * nest.outputs * nest.w.dtype.itemsize > _HUGE_WEIGHTS_BYTES
     # The depth decides the order of additions, so both orientations of a product must agree on it.
-    by_line = nest.taps == nest.w.outer == 1 and not problem.prepacked and len(_orientations(problem)) == 1
-    if by_line and nest.pixels <= 64 and nest.inputs * nest.outputs * nest.w.dtype.itemsize > _HUGE_WEIGHTS_BYTES:
+    if by_line and huge and nest.pixels <= 64 and len(_orientations(problem)) == 1:
         depth = _SHALLOW_CHUNK_DEPTH  # packing is most of the work, and main memory is fastest in long lines
     multiple = max(16, tile.group * tile.depth_multiple)
     return min(nest.inputs, even_block(nest.inputs, depth * tile.group // nest.taps, multiple))

@@ -118,10 +118,8 @@ def _seconds(problem: ConvProblem, nest: Nest, tile: Tile, tiling: _Tiling, cut:
     transform = planes * (1.8 if _points(last) == 4 else 3.2)  # of one vector of channels
     staging = _points(lines) * work.staging(nest, tile, strip * last.tile + 2, nest.inputs, last.dilation) / strip
     inputs = _folded_taps(nest) * (staging + transform * divide_up(nest.inputs, tile.lanes * tile.group))
-    # The sums of a job pass through the second-level cache.
-    outputs = (transform + 1.5 * planes) * vectors + divide_up(
-        nest.outputs, cut.sweep_outputs
-    ) * lines.tile * 90 / strip
+    spilling = 1.5 * planes  # a job's sums pass through the second-level cache
+    outputs = (transform + spilling) * vectors + divide_up(nest.outputs, cut.sweep_outputs) * lines.tile * 90 / strip
     cycles = tiles * (inputs * min(output_jobs, divide_up(cut.threads, groups * tile_jobs)) + outputs)
     products = tile.cycles(tiles / tile_jobs, depth, nest.outputs) + 40 * divide_up(nest.outputs, tile.width)
     cycles += tile_jobs * planes * products

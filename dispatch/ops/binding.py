@@ -12,6 +12,7 @@ import numpy as np
 from dispatch.core import memory
 from dispatch.core.devices import Array, array_module
 from dispatch.core.dtypes import DType
+from dispatch.core.implementation import Clamp
 from dispatch.core.problems import Operand, Problem, Shape, dense_strides
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import Adapter, viewed
@@ -70,4 +71,4 @@ class Binding:
     w: Adapter = None
     bias: Adapter = None
     residual: Adapter = None
-    clamp: tuple[float, float] | None = None
+    clamp: Clamp = None

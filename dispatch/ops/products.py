@@ -12,6 +12,7 @@ import numpy as np
 from dispatch.core import dtypes
 from dispatch.core.devices import Array
 from dispatch.core.dtypes import FLOAT32, INT32, DType, is_8_bit, is_float, is_integer, native_order
+from dispatch.core.implementation import Clamp
 from dispatch.core.problems import SMOOTH_ACTIVATIONS, Epilogue, ProductProblem
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import Adapter, adapt, element_strides, is_addressable
@@ -115,7 +116,7 @@ def _clamp(bounds: Any, acts_on: DType) -> tuple[float, float]:
     return int(min(max(low, limits.min), limits.max)), int(min(max(high, limits.min), limits.max))
 
 
-def _activation(activation: Any, given: Given, acts_on: DType) -> tuple[str | None, tuple[float, float] | None]:
+def _activation(activation: Any, given: Given, acts_on: DType) -> tuple[str | None, Clamp]:
     if activation is None:
         return None, None
     if acts_on.kind in "bc":
