@@ -15,12 +15,12 @@ MOST_NEW_OBJECTS = 500
 
 
 def distinct_calls():
-    """Prepacked weights and a `Quant` outlive every shape, as in a server. Each lap has sizes like the others'."""
+    """Prepacked weights and a `Quant` outlive every shape, as in a server."""
     x, a = whole(1, 4, 130, 130), whole(1, 1 << 20)
     w, bytes_, quant = dispatch.prepack(whole(8, 4, 3, 3)), x.astype("u1"), dispatch.Quant(x_zero_point=3, scale=0.5)
     w_bytes = dispatch.prepack(whole(8, 4, 3, 3, dtype="i1"))
     for lap in itertools.count():
-        for height, width in itertools.product(range(3 + lap, 123 + lap, 12), range(3, 103)):
+        for height, width in itertools.product(range(3 + 10 * lap, 13 + 10 * lap), range(3, 103)):
             yield dispatch.conv2d(x[..., :height, :width], w)
             yield dispatch.conv2d(bytes_[..., :height, :width], w_bytes, quant=quant, activation=(0, height * width))
             yield dispatch.max_pool2d(x[..., :height, :width], 2)
