@@ -8,7 +8,7 @@ TEST_GROUPS ?= test
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install
-SOURCES := pyproject.toml setup.py $(shell find csrc -name '*.[ch]')
+SOURCES := pyproject.toml setup.py $(shell find csrc dispatch/bindings -name '*.[ch]')
 # These run once more on each slower kernel table that the processor supports.
 KERNEL_TESTS := tests/test_contract.py tests/test_edge_cases.py tests/test_native.py tests/dropin/test_differential.py \
     -k "not test_differential or planar or across"

@@ -55,7 +55,7 @@ builder.set_source(
     "_dispatch_native",
     GLUE,
     sources=files("*.c"),
-    depends=files("*.h"),
+    depends=[*files("*.h"), *map(str, Path("dispatch/bindings").glob("*.h"))],
     include_dirs=["csrc"],
     # For development: leaves out the instruction sets beyond AVX2 and plain NEON.
     define_macros=[("DSP_QUICK_BUILD", None)] if os.environ.get("DISPATCH_QUICK_BUILD") == "1" else [],

@@ -1,4 +1,4 @@
-"""Matrix products on cuBLAS, as strided batches."""
+"""Matrix products on cuBLAS, as strided batches, and the list of the convolutions that are built on them."""
 
 import dataclasses
 import itertools
@@ -13,14 +13,23 @@ from dispatch.core.dtypes import DType
 from dispatch.core.implementation import Arguments, Parameters, Plan
 from dispatch.core.problems import MatmulProblem, Operand, Shape, dense_strides
 from dispatch.cuda import cost, staging
-from dispatch.cuda.arithmetic import INT8, int8_refusal, operand_type, without_zero_points
+from dispatch.cuda.arithmetic import (
+    INT8,
+    INT8_MULTIPLE,
+    cublas_refusal,
+    operand_type,
+    stored_type,
+    uses_tf32,
+    without_zero_points,
+)
 from dispatch.cuda.epilogue import finisher, has_work, type_refusal
-from dispatch.cuda.family import OnGpu
+from dispatch.cuda.family import OnCublas
 from dispatch.cuda.geometry import Axis, stack
+from dispatch.cuda.im2col import Im2col
+from dispatch.cuda.winograd import Winograd
 
 _MAX_SIZE = 2**31 - 1
 _MOST_CALLS = 1024
-_INT8_MULTIPLE = 4  # of the depth, the columns, the leading dimensions and the addresses
 
 
 def _form(rows: int, columns: int, row_stride: int, column_stride: int) -> tuple[bool, int] | None:
@@ -104,16 +113,13 @@ def _multiplier(problem: MatmulProblem, layout: _Layout, sums_type: DType) -> Ca
         Matrices(w.dtype, *w_form, batch.w),
         Matrices(sums_type, False, rows.out or columns, batch.out),
     )
-    tf32 = problem.precision == "fast" and x.dtype.itemsize > 2
-    return cublas.multiplier(problem.device, batch.size, rows.size, columns, depth, *matrices, problem.sum_type, tf32)
+    sizes = (batch.size, rows.size, columns, depth)
+    return cublas.multiplier(problem.device, *sizes, *matrices, problem.sum_type, uses_tf32(problem))
 
 
-class Gemm(OnGpu[MatmulProblem]):
+class Gemm(OnCublas[MatmulProblem]):
     name = "cublas.gemm"
     problem_type = MatmulProblem
-
-    def version(self) -> str:
-        return "cuBLAS {}.{}.{}".format(*cublas.version())
 
     def refusal(self, problem: MatmulProblem) -> str | None:
         if problem.sum_type.kind == "c":
@@ -121,11 +127,8 @@ class Gemm(OnGpu[MatmulProblem]):
                 return "It takes complex numbers only with no bias, residual or narrower result."
         elif reason := type_refusal(problem):
             return reason
-        if problem.sum_type.kind in "iu":
-            if reason := int8_refusal(problem):
-                return reason
-            if any(size % _INT8_MULTIPLE for size in problem.w.shape[-2:]):
-                return f"It takes int8 only where K and N are multiples of {_INT8_MULTIPLE}."
+        if reason := cublas_refusal(problem, problem.out.shape[-1]):
+            return reason
         sizes = (problem.depth, *problem.out.shape[-2:], math.prod(problem.out.shape[:-2]))
         if max(sizes) > _MAX_SIZE:
             return "cuBLAS takes sizes below 2³¹."
@@ -138,12 +141,10 @@ class Gemm(OnGpu[MatmulProblem]):
 
     def plan(self, problem: MatmulProblem, parameters: Parameters) -> Plan:
         layout, dtype = _Layout.of(problem), operand_type(problem)
-        # cuBLAS can round its sums to the operands' 16 bits, but only if nothing is to be done to them first.
-        is_final = problem.out.dtype == dtype != INT8 and not has_work(problem.epilogue)
-        sums_type = dtype if is_final else problem.sum_type
+        sums_type = stored_type(problem)
         multiply, finish = _multiplier(problem, layout, sums_type), finisher(problem, sums_type)
         x_side, w_side, offsets = layout.x, layout.w, layout.offsets(dtype.itemsize, sums_type.itemsize)
-        multiple = _INT8_MULTIPLE if dtype == INT8 else 1
+        multiple, sums_in_out = INT8_MULTIPLE if dtype == INT8 else 1, problem.out.dtype == sums_type
 
         def run(arguments: Arguments) -> None:
             x, w, out = arguments.x, arguments.w, arguments.out
@@ -151,7 +152,7 @@ class Gemm(OnGpu[MatmulProblem]):
                 x = x_side.copy(x)
             if w_side.is_copy or w.data.ptr % multiple:
                 w = staging.packed(arguments.forms, self.name, (problem.w, w_side), lambda: w_side.copy(arguments.w))
-            sums = out if out.dtype == sums_type else staging.scratch(out.shape, sums_type)
+            sums = out if sums_in_out else staging.scratch(out.shape, sums_type)
             stream = staging.current_stream().ptr
             for x_at, w_at, sums_at in offsets:
                 multiply(stream, x.data.ptr + x_at, w.data.ptr + w_at, sums.data.ptr + sums_at)
@@ -161,4 +162,4 @@ class Gemm(OnGpu[MatmulProblem]):
         return without_zero_points(run) if problem.epilogue.quant else run
 
 
-IMPLEMENTATIONS = (Gemm(),)
+IMPLEMENTATIONS = (Gemm(), Im2col(), Winograd())

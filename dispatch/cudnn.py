@@ -16,7 +16,7 @@ from dispatch.cuda.arithmetic import INT8, int8_refusal, operand_type, without_z
 from dispatch.cuda.epilogue import bias_type, type_refusal
 from dispatch.cuda.family import OnGpu
 from dispatch.cuda.geometry import channels_last
-from dispatch.cuda.lowering import MAX_ELEMENTS, Lowered, Recipe, Runner, convolution, images_per_call
+from dispatch.cuda.lowering import MAX_ELEMENTS, Lowered, Recipe, Runner, allows_tf32, convolution, images_per_call
 
 _MOST_ENGINES = 10  # that tuning tries
 
@@ -38,6 +38,17 @@ def _plain_recipe(problem: ConvProblem, symmetric: bool) -> Recipe:
     return Recipe(dtype, dtype, symmetric)
 
 
+def _known_fault(problem: ConvProblem, version: tuple[int, ...]) -> str | None:
+    """Other packages pin their own cuDNN, so these releases cannot simply be ruled out."""
+    dtype = operand_type(problem)
+    uses_tensor_cores = dtype.itemsize == 2 or (dtype == FLOAT32 and allows_tf32(problem))
+    if (9, 8) <= version < (9, 16) and len(problem.kernel) == 3 and uses_tensor_cores:
+        return "cuDNN 9.8 to 9.15 are reported to give wrong 3-D results in 16-bit types and TF32: use 9.16 or later."
+    if version == (9, 23, 1) and problem.groups > 1:
+        return "cuDNN 9.23.1 is reported to give grouped convolutions that vary between runs: use 9.24 or later."
+    return None
+
+
 class _Cudnn(OnGpu[ConvProblem]):
     problem_type = ConvProblem
 
@@ -48,6 +59,9 @@ class _Cudnn(OnGpu[ConvProblem]):
         if not problem.is_empty and (not images_per_call(problem) or problem.w.size > MAX_ELEMENTS):
             return "cuDNN takes fewer than 2³¹ elements, and one padded image or the weights have more."
         return type_refusal(problem)
+
+    def late_refusal(self, problem: ConvProblem) -> str | None:
+        return self.absence() or _known_fault(problem, cudnn.version())
 
 
 class Legacy(_Cudnn):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dispatch.bindings import nvidia
+from dispatch.bindings import native, nvidia
 from dispatch.core.dtypes import DType
 from dispatch.core.errors import Declined
 
@@ -23,6 +23,7 @@ _TYPES = {
     "int8": "CUDA_R_8I",
     "int32": "CUDA_R_32I",
 }
+_REPEATED_CALLS = ("cublasSetStream_v2", "cublasGemmStridedBatchedEx")
 
 
 @functools.cache
@@ -80,21 +81,19 @@ def multiplier(
     tf32: bool,
 ) -> Callable[[int, int, int, int], None]:
     """`out = x @ w`, as a function of a stream and the three addresses."""
-    lib, cast = load(), ffi.cast
+    lib = load()
     handles.get(device)  # a failure here should show in `explain`
     single = lib.CUBLAS_COMPUTE_32F_FAST_TF32 if tf32 else lib.CUBLAS_COMPUTE_32F
-    compute = {"int32": lib.CUBLAS_COMPUTE_32I, "float32": single, "complex64": single}
-    tail = (count, compute.get(sum_type.name, lib.CUBLAS_COMPUTE_64F), lib.CUBLAS_GEMM_DEFAULT)
-    one, zero = (ffi.from_buffer(np.array([value], sum_type)) for value in (1, 0))
-    # cuBLAS is column-major, so it sees each matrix transposed, and computes out' = w' @ x'.
-    head = (*(lib.CUBLAS_OP_T if each.transposed else lib.CUBLAS_OP_N for each in (w, x)), n, m, k, one)
-    x_form, w_form, out_form = ((getattr(lib, _TYPES[each.dtype.name]), each.pitch, each.step) for each in (x, w, out))
+    compute_types = {"int32": lib.CUBLAS_COMPUTE_32I, "float32": single, "complex64": single}
+    product = native.ffi.new("dsp_cublas_product *", nvidia.addresses(ffi, lib, _REPEATED_CALLS))
+    product.count, product.m, product.n, product.k = count, m, n, k
+    product.compute_type = compute_types.get(sum_type.name, lib.CUBLAS_COMPUTE_64F)
+    product.x, product.w, product.out = ((getattr(lib, _TYPES[dtype.name]), *form) for dtype, *form in (x, w, out))
+    native.ffi.memmove(product.one, np.ones(1, sum_type), sum_type.itemsize)
+    run = native.lib.dsp_cublas_multiply
 
     def multiply(stream: int, x_address: int, w_address: int, out_address: int) -> None:
-        handle = handles.get(device)
-        _check(lib.cublasSetStream_v2(handle, cast("cudaStream_t", stream)))
-        operands = (cast("void *", w_address), *w_form, cast("void *", x_address), *x_form)
-        result = (zero, cast("void *", out_address), *out_form)
-        _check(lib.cublasGemmStridedBatchedEx(handle, *head, *operands, *result, *tail))
+        if status := run(product, handles.get(device), stream, x_address, w_address, out_address):
+            _check(status)
 
     return multiply

@@ -62,12 +62,6 @@ def _create_handle() -> Any:
 handles = nvidia.Handles(_create_handle, defaultdict(list))
 
 
-def handle_on(device: str, stream: int) -> Any:
-    handle = handles.get(device)
-    check(load().cudnnSetStream(handle, ffi.cast("cudaStream_t", stream)))
-    return handle
-
-
 def data_type(dtype: DType) -> int:
     return int(getattr(load(), f"CUDNN_DATA_{_TYPES[dtype.name]}"))
 

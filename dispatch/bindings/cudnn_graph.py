@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handle_on, handles, load
-from dispatch.bindings.nvidia import ALIGNMENT
+from dispatch.bindings import native
+from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handles, load
+from dispatch.bindings.nvidia import ALIGNMENT, addresses
 from dispatch.core.dtypes import FLOAT64, DType
 from dispatch.core.errors import Declined
 from dispatch.core.problems import Shape
@@ -15,14 +16,22 @@ _MOST_NOTES = 32
 # The C type of each kind of attribute. The other kinds are enumerations.
 _ELEMENTS = {"BOOLEAN": "bool", "INT64": "int64_t", "FLOAT": "float", "DOUBLE": "double"}
 _ELEMENTS |= dict.fromkeys(("HANDLE", "VOID_PTR", "BACKEND_DESCRIPTOR"), "void *")
-_LOSSY = ("DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION")
+_NEVER = ("DOWN_CONVERT_INPUTS", "REDUCED_PRECISION_REDUCTION", "NONDETERMINISTIC")
 _TRANSFORMS = ("FFT", "WINOGRAD", "WINOGRAD_TILE_4x4", "WINOGRAD_TILE_6x6", "WINOGRAD_TILE_13x13")
 _REORDERS = ("REQUIRES_FILTER_INT8x32_REORDER", "REQUIRES_BIAS_INT8x32_REORDER")
 _X, _W, _Y, _BIAS, _RESIDUAL, _FIRST_VIRTUAL = range(1, 7)
+_REPEATED_CALLS = (
+    "cudnnSetStream",
+    "cudnnBackendCreateDescriptor",
+    "cudnnBackendSetAttribute",
+    "cudnnBackendFinalize",
+    "cudnnBackendExecute",
+    "cudnnBackendDestroyDescriptor",
+)
 
 
 class Fusion(NamedTuple):
-    """What follows the sum inside the graph."""
+    """What follows the sum inside the graph. The precompiled engines fuse nothing without a bias."""
 
     bias: DType | None = None
     residual: DType | None = None
@@ -122,10 +131,11 @@ def _graph(device: str, convolution: Convolution, fusion: Fusion) -> Descriptor:
 
 def _is_allowed(convolution: Convolution, configuration: Descriptor) -> bool:
     (engine,) = configuration.results("ENGINE", "ENGINE", 1)
-    numerical = _LOSSY + _TRANSFORMS * (not convolution.transforms) + ("TENSOR_CORE",) * convolution.needs_full_float32
+    numerical = _NEVER + _TRANSFORMS * (not convolution.transforms) + ("TENSOR_CORE",) * convolution.needs_full_float32
 
     def has_any(kind: str, notes: Sequence[str]) -> bool:
-        return any(getattr(load(), f"CUDNN_{kind}_{note}") in engine.get(kind, kind, _MOST_NOTES) for note in notes)
+        found = engine.get(kind, kind, _MOST_NOTES)
+        return any(getattr(load(), f"CUDNN_{kind}_{note}") in found for note in notes)
 
     return not has_any("NUMERICAL_NOTE", numerical) and not has_any("BEHAVIOR_NOTE", _REORDERS)
 
@@ -138,25 +148,17 @@ class Engine:
         self._device, self._plan = device, plan.link("ENGINE_CONFIG", configuration).finalize()
         (self.workspace_bytes,) = plan.get("WORKSPACE_SIZE", "INT64")
         addends = {_BIAS: fusion.bias, _RESIDUAL: fusion.residual}
-        self._uids = ffi.new("int64_t[]", [_X, _W, _Y, *(uid for uid, dtype in addends.items() if dtype is not None)])
+        tensor_ids = [_X, _W, _Y, *(uid for uid, dtype in addends.items() if dtype is not None)]
+        fields = {"plan": plan.pointer, "tensor_count": len(tensor_ids), "tensor_ids": tensor_ids}
+        self._call = native.ffi.new("dsp_cudnn_engine *", addresses(ffi, load(), _REPEATED_CALLS) | fields)
         self._lock = threading.Lock()  # cuDNN does not promise that every engine's plan can be shared by threads
 
-    def run(self, stream: int, workspace: int, *addresses: int) -> None:
-        """`addresses` are those of x, w, y, then the bias and the residual if they are fused."""
-        lib, data, count = load(), ffi.new("cudnnBackendDescriptor_t *"), len(addresses)
-        pointers, set_attribute = ffi.new("uintptr_t[]", (*addresses, workspace)), lib.cudnnBackendSetAttribute
-        # Spelled out, since `Descriptor` would double the host's time for a call.
-        check(lib.cudnnBackendCreateDescriptor(lib.CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, data))
-        pack, pointer = data[0], lib.CUDNN_TYPE_VOID_PTR
-        try:
-            check(set_attribute(pack, lib.CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, lib.CUDNN_TYPE_INT64, count, self._uids))
-            check(set_attribute(pack, lib.CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointer, count, pointers))
-            check(set_attribute(pack, lib.CUDNN_ATTR_VARIANT_PACK_WORKSPACE, pointer, 1, pointers + count))
-            check(lib.cudnnBackendFinalize(pack))
-            with self._lock:
-                check(lib.cudnnBackendExecute(handle_on(self._device, stream), self._plan.pointer, pack))
-        finally:
-            lib.cudnnBackendDestroyDescriptor(pack)
+    def run(self, stream: int, workspace: int, x: int, w: int, y: int, bias: int, residual: int) -> None:
+        handle = handles.get(self._device)
+        with self._lock:
+            status = native.lib.dsp_cudnn_execute(self._call, handle, stream, workspace, x, w, y, bias, residual)
+        if status:
+            check(status)
 
 
 def ranked(device: str, convolution: Convolution, fusion: Fusion, last_resorts: bool) -> Iterator[Engine]:

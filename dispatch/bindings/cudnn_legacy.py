@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handle_on, handles, has_part, load
+from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handles, has_part, load
 from dispatch.core.dtypes import FLOAT64
 from dispatch.core.errors import Declined
 from dispatch.core.problems import Shape
@@ -67,11 +67,13 @@ class Algorithm:
         scalar = "double *" if convolution.operand_type == FLOAT64 else "float *"
         self._one, self._zero = ffi.new(scalar, 1), ffi.new(scalar, 0)
 
-    def run(self, stream: int, workspace: int, x: int, w: int, y: int) -> None:
+    def run(self, stream: int, workspace: int, x: int, w: int, y: int, bias: int, residual: int) -> None:
+        lib, handle = load(), handles.get(self._device)
         (x_form, w_form, operation, y_form), cast = self._descriptors, ffi.cast
         operands = (self._one, x_form, cast("void *", x), w_form, cast("void *", w), operation, self._number)
         result = (cast("void *", workspace), self.workspace_bytes, self._zero, y_form, cast("void *", y))
-        check(load().cudnnConvolutionForward(handle_on(self._device, stream), *operands, *result))
+        check(lib.cudnnSetStream(handle, cast("cudaStream_t", stream)))
+        check(lib.cudnnConvolutionForward(handle, *operands, *result))
 
 
 def named(device: str, convolution: Convolution, algorithm: str) -> Algorithm:

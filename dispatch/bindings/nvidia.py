@@ -9,7 +9,7 @@ from typing import Any
 
 import cffi
 
-from dispatch.core.devices import current
+from dispatch.core.devices import bind_context, current
 
 ALIGNMENT = 16  # bytes, of every pointer that cuDNN gets; below it there are no tensor cores
 
@@ -30,6 +30,8 @@ def find(library: str, title: str) -> str:
     try:
         return str(pathfinder.load_nvidia_dynamic_lib(library).abs_path)
     except pathfinder.DynamicLibNotFoundError:
+        if library == "cudnn" and tuple(map(int, pathfinder.__version__.split(".")[:2])) < (1, 7):
+            raise Absent(f"cuda-pathfinder {pathfinder.__version__} cannot find cuDNN: 1.7 is needed.") from None
         raise Absent(f"{title} is not installed: add the cuda12 or cuda13 extra.") from None
     except (OSError, RuntimeError) as error:
         raise Absent(f"{title} cannot be loaded: {error}") from None
@@ -43,6 +45,11 @@ def open_library(ffi: Any, library: str, title: str, functions: tuple[str, ...])
     except (OSError, AttributeError) as error:
         raise Absent(f"{title} cannot be used: {error}") from None
     return lib
+
+
+def addresses(ffi: Any, lib: Any, functions: tuple[str, ...]) -> dict[str, int]:
+    """For csrc/nvidia_calls.c."""
+    return {name: int(ffi.cast("uintptr_t", getattr(lib, name))) for name in functions}
 
 
 class _Borrowed(dict[str, Any]):
@@ -66,10 +73,11 @@ class Handles(threading.local):
     def get(self, device: str) -> Any:
         handle = self._own.get(device)
         if handle is None:
-            try:
-                handle = self._own.spares[device].pop()
-            except IndexError:
-                with current(device):
+            with current(device):
+                bind_context(device)
+                try:
+                    handle = self._own.spares[device].pop()
+                except IndexError:
                     handle = self._create()
             self._own[device] = handle
         return handle

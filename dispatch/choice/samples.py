@@ -17,6 +17,7 @@ from dispatch.core.problems import Operand, Problem, ProductProblem
 from dispatch.core.quant import Quant
 
 _INTEGER_SPREAD = 50  # about that of quantized weights; the ends of an 8-bit range occur too
+_MOST_DRAWS = 1_000_003  # longer arrays repeat these. It is a prime, so that no stride falls in step with it.
 
 
 def _span(operand: Operand) -> tuple[int, int]:
@@ -52,17 +53,12 @@ def _random(random: np.random.Generator, count: int, dtype: DType, spread: float
     return (values.astype(dtype) * dtype.type(0.9 * spread)).astype(dtype, copy=False)
 
 
-def _placed(memory: NDArray[Any], operand: Operand, device: str) -> Array:
-    """`memory` on the device, seen with the operand's shape and strides."""
+def _placed(memory: Array, operand: Operand) -> Array:
+    """`memory` seen with the operand's shape and strides."""
     start, strides = _span(operand)[0], tuple(stride * operand.dtype.itemsize for stride in operand.strides)
-    if device == "cpu":
+    if isinstance(memory, np.ndarray):
         return np.ndarray(operand.shape, operand.dtype, memory, start * operand.dtype.itemsize, strides)
-    cupy = array_module(device)
-    return cupy.ndarray(operand.shape, operand.dtype, cupy.asarray(memory)[start:].data, strides)
-
-
-def _on_host(array: Array) -> NDArray[Any]:
-    return array if isinstance(array, np.ndarray) else array.get()
+    return type(memory)(operand.shape, operand.dtype, memory[start:].data, strides)
 
 
 def _quant(problem: ProductProblem) -> Quant:
@@ -76,10 +72,12 @@ def _quant(problem: ProductProblem) -> Quant:
 
 def sample_arguments(problem: Problem) -> Arguments:
     """Seeded values for a problem that is not empty. Float results are of about unit size."""
-    random = np.random.default_rng(0)
+    random, xp = np.random.default_rng(0), array_module(problem.device)
 
     def array(operand: Operand, spread: float = 1) -> Array:
-        return _placed(_random(random, _span(operand)[1], operand.dtype, spread), operand, problem.device)
+        count = _span(operand)[1]
+        draws = xp.asarray(_random(random, min(count, _MOST_DRAWS), operand.dtype, spread))
+        return _placed(draws if count == len(draws) else xp.resize(draws, count), operand)
 
     arguments = Arguments(_blank(problem.out, problem.device), array(problem.x), None, None, None, None, None, None)
     if isinstance(problem, ProductProblem):
@@ -100,7 +98,7 @@ def sample_arguments(problem: Problem) -> Arguments:
 
 
 def _blank(operand: Operand, device: str) -> Array:
-    return _placed(np.zeros(_span(operand)[1], operand.dtype), operand, device)
+    return _placed(array_module(device).zeros(_span(operand)[1], operand.dtype), operand)
 
 
 def spoil(out: Array) -> None:
@@ -127,22 +125,21 @@ class Answer:
             arguments = dataclasses.replace(arguments, x=_widened(arguments.x), w=_widened(arguments.w))
         out = _blank(problem.out, problem.device)
         table.implementations(problem)[-1].plan(problem, {})(dataclasses.replace(arguments, out=out))
-        self._values = _on_host(out)
+        self._values = out
         self._wide = np.promote_types(self._values.dtype, FLOAT64)
         # A result of a few sums may be small by chance, though its terms are not.
         least = 1.0 if problem.macs else 1e-300
-        self._largest = max(float(np.abs(self._values.astype(self._wide, copy=False)).max()), least)
+        self._largest = max(float(abs(self._values.astype(self._wide, copy=False)).max()), least)
 
     def error(self, out: Array) -> float:
         """The largest difference, relative to the largest output."""
-        result = _on_host(out)
         with np.errstate(all="ignore"):
-            if not self._rounded and np.array_equal(result, self._values):
+            if not self._rounded and (out == self._values).all():
                 return 0.0
-            difference = np.abs(result.astype(self._wide) - self._values)
-            if not np.isfinite(difference.max()):  # a narrow result may overflow, rightly
-                difference[result == self._values.astype(result.dtype)] = 0
-        error = float(np.nan_to_num(difference.max() / self._largest, nan=1.0, posinf=1.0))
+            difference = abs(out.astype(self._wide) - self._values)
+            if not math.isfinite(difference.max()):  # a narrow result may overflow, rightly
+                difference[out == self._values.astype(out.dtype)] = 0
+        error = float(np.nan_to_num(float(difference.max()) / self._largest, nan=1.0, posinf=1.0))
         return error if self._rounded else max(error, _epsilon(FLOAT64))
 
     def tolerance(self, problem: Problem) -> float:

@@ -78,7 +78,9 @@ def _is_current(entry: Entry, measured: store.Measured | None) -> bool:
 def _as_stored(entries: list[Entry], record: store.Record) -> list[Entry] | None:
     """The entries in their measured order. None unless the winner, as it is here, met what would run otherwise."""
     winner = next((entry for entry in entries if entry.implementation.name == record.winner), None)
-    untuned = next((entry for entry in entries if entry.obstacle() is None), None)
+    unmet = table.NEWCOMERS - record.candidates.keys()
+    rivals = (entry for entry in entries if entry.implementation.name not in unmet)
+    untuned = next((entry for entry in rivals if entry.obstacle() is None), None)
     if not all(
         each and _is_current(each, record.candidates.get(each.implementation.name)) for each in (winner, untuned)
     ):

@@ -23,6 +23,8 @@ _MODULES = {
 
 # Algorithm names that no longer exist. In `impl=` each stands for its family; `disable` ignores them.
 RETIRED: frozenset[str] = frozenset()
+# Those that came after the first tuning stores were written. An entry that never met them keeps its winner.
+NEWCOMERS = frozenset({"cublas.im2col", "cublas.winograd_f4"})
 
 
 @functools.cache

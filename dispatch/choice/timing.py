@@ -22,6 +22,7 @@ from dispatch.core.problems import Problem
 
 ROUNDS = 5
 TURN_SECONDS = 0.008  # of one candidate in one round
+GPU_TURN_SECONDS = 0.001  # nothing interrupts a GPU, so few samples agree
 WAKING_SECONDS = 0.012  # after a wait, cores and thread pools take this long to get up to speed
 SAMPLE_SECONDS = 0.0004  # shorter calls are timed in batches
 LONG_SECONDS = 0.3  # such a call is its own warm-up, and gets three rounds
@@ -92,6 +93,7 @@ class _Session:
         self._last: Trial | None = None
         self._woken = 0.0
         self._can_settle = problem.device == "cpu"
+        self._turn_seconds = TURN_SECONDS if problem.device == "cpu" else GPU_TURN_SECONDS
 
     def _settle(self, trial: Trial) -> None:
         """Wait for the threads of the library that ran last."""
@@ -135,11 +137,11 @@ class _Session:
         if warm_up > LONG_SECONDS:
             trial.times.append(warm_up)
             return
-        end = time.perf_counter() + TURN_SECONDS
+        end = time.perf_counter() + self._turn_seconds
         count = math.ceil(SAMPLE_SECONDS / max(warm_up, 1e-6))
         for taken in range(1, 16):
             trial.times.append(self._time(trial, count))
-            if time.perf_counter() > end and (taken >= 3 or warm_up > 2 * TURN_SECONDS):
+            if time.perf_counter() > end and (taken >= 3 or warm_up > 2 * self._turn_seconds):
                 break
 
 

@@ -28,6 +28,8 @@ def array_module(device: str) -> Any:
 
 
 def _bounds(array: Array) -> tuple[int, int]:
+    if array.flags.c_contiguous:
+        return array.data.ptr, array.data.ptr + array.nbytes
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     first = array.data.ptr + sum(reach for reach in reaches if reach < 0)
     return first, first + sum(map(abs, reaches)) + array.itemsize
@@ -43,18 +45,23 @@ def overlap_test(device: str) -> Callable[[Array, Array], bool]:
     return np.may_share_memory if device == "cpu" else _bounds_meet
 
 
-def _number(device: str) -> int:
+def number_of(device: str) -> int:
     return int(device.partition(":")[2])
 
 
 def current(device: str) -> contextlib.AbstractContextManager[Any]:
     """Makes a GPU the current one inside a `with` block."""
-    return contextlib.nullcontext() if device == "cpu" else array_module(device).cuda.Device(_number(device))
+    return contextlib.nullcontext() if device == "cpu" else array_module(device).cuda.Device(number_of(device))
+
+
+def bind_context(device: str) -> None:
+    """A new thread has a current GPU but no context on it, which the libraries need. CuPy binds one only to launch."""
+    array_module(device).cuda.runtime.setDevice(number_of(device))
 
 
 def device_name(device: str) -> str:
     """A GPU's model, such as "NVIDIA H100 80GB HBM3, sm_90"."""
-    properties = array_module(device).cuda.runtime.getDeviceProperties(_number(device))
+    properties = array_module(device).cuda.runtime.getDeviceProperties(number_of(device))
     return f"{properties['name'].decode()}, sm_{properties['major']}{properties['minor']}"
 
 

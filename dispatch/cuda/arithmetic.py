@@ -6,9 +6,11 @@ from dispatch.core.dtypes import FLOAT32, INT32, DType, is_float
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments, Plan
 from dispatch.core.problems import ProductProblem
+from dispatch.cuda.epilogue import has_work
 
 INT8: DType = np.dtype(np.int8)
 LARGEST_INT8_PRODUCT = 128 * 128
+INT8_MULTIPLE = 4  # for cuBLAS, of the depth, the columns, the leading dimensions and the addresses
 
 
 def operand_type(problem: ProductProblem) -> DType:
@@ -28,6 +30,24 @@ def int8_refusal(problem: ProductProblem) -> str | None:
     if problem.depth * LARGEST_INT8_PRODUCT >= 2**31:
         return "These sums could pass 32 bits, and the library does not promise to wrap them."
     return None
+
+
+def cublas_refusal(problem: ProductProblem, columns: int) -> str | None:
+    if problem.sum_type.kind not in "iu":
+        return None
+    if problem.depth % INT8_MULTIPLE or columns % INT8_MULTIPLE:
+        return int8_refusal(problem) or f"It takes int8 only where K and N are multiples of {INT8_MULTIPLE}."
+    return int8_refusal(problem)
+
+
+def stored_type(problem: ProductProblem) -> DType:
+    """cuBLAS can round its sums to the operands' 16 bits, but only if nothing is to be done to them first."""
+    is_final = problem.out.dtype == operand_type(problem) != INT8 and not has_work(problem.epilogue)
+    return problem.out.dtype if is_final else problem.sum_type
+
+
+def uses_tf32(problem: ProductProblem) -> bool:
+    return problem.precision == "fast" and operand_type(problem).itemsize > 2
 
 
 def without_zero_points(plan: Plan) -> Plan:

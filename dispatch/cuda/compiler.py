@@ -12,6 +12,7 @@ from dispatch.core.dtypes import DType, is_bfloat16, is_integer
 from dispatch.core.errors import Declined
 
 Macros: TypeAlias = Mapping[str, int | str | DType]
+Launch: TypeAlias = Callable[[tuple[Any, ...]], None]
 
 MAX_BLOCKS = 2**31 - 1
 # RawKernel would add -ftz=true, which loses subnormal numbers, so NVRTC is called directly.
@@ -56,22 +57,23 @@ def compile_source(text: str, capability: int) -> bytes:
 
 
 @functools.cache
-def _function(device: str, name: str, text: str) -> Any:
+def _module(device: str, text: str) -> Any:
     cuda = array_module(device).cuda
     module = cuda.Module()
-    try:
-        with current(device):
-            module.load(compile_source(text, int(cuda.Device().compute_capability)))
-            return module.get_function(name)
-    except cuda.driver.CUDADriverError as error:
-        raise Declined(f"The driver cannot load our kernel: {error}.") from None
+    with current(device):
+        module.load(compile_source(text, int(cuda.Device().compute_capability)))
+    return module
 
 
-def kernel(device: str, name: str, macros: Macros, blocks: int, threads: int) -> Callable[[tuple[Any, ...]], None]:
-    """Launches kernels/`name`.cu on the current stream, for which `device` must be current."""
+def kernel(device: str, file: str, macros: Macros, blocks: int, threads: int, function: str | None = None) -> Launch:
+    """Launches a function of kernels/`file`.cu, by default its namesake, on the current stream and device."""
     if blocks > MAX_BLOCKS:
         raise Declined(f"It would need {blocks:,} blocks of threads, and a grid holds {MAX_BLOCKS:,}.")
-    return functools.partial(_function(device, name, source(name, macros)), (blocks,), (threads,))
+    try:
+        loaded = _module(device, source(file, macros)).get_function(function or file)
+    except array_module(device).cuda.driver.CUDADriverError as error:
+        raise Declined(f"The driver cannot load our kernel: {error}.") from None
+    return functools.partial(loaded, (blocks,), (threads,))
 
 
 def by_value(struct: bytes) -> Any:

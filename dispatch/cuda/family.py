@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from dispatch.bindings import cublas
 from dispatch.bindings.nvidia import Absent
 from dispatch.core.devices import array_module, gpu_absence
 from dispatch.core.implementation import Implementation, P
@@ -20,6 +21,11 @@ class OnGpu(Implementation[P]):
     @abstractmethod
     def version(self) -> str:
         """Loads the library, or raises `Absent`."""
+
+
+class OnCublas(OnGpu[P]):
+    def version(self) -> str:
+        return "cuBLAS {}.{}.{}".format(*cublas.version())
 
 
 class OwnKernel(OnGpu[P]):

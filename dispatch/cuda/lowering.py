@@ -12,7 +12,7 @@ from dispatch.core.devices import Array
 from dispatch.core.dtypes import INT32, DType, is_float
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments
-from dispatch.core.problems import ConvProblem, Epilogue, Operand, Padding, channels_last_order
+from dispatch.core.problems import ConvProblem, Epilogue, Padding, channels_last_order
 from dispatch.cuda import staging
 from dispatch.cuda.arithmetic import LARGEST_INT8_PRODUCT
 from dispatch.cuda.epilogue import finisher
@@ -27,12 +27,14 @@ class Runner(Protocol):
 
     workspace_bytes: int
 
-    @property
-    def run(self) -> Callable[..., None]:
-        """Of a stream, a workspace, and the addresses of x, w, y and whatever is fused."""
+    def run(self, stream: int, workspace: int, x: int, w: int, y: int, bias: int, residual: int) -> None:
+        """The arguments are addresses. What is not fused is ignored."""
 
 
 Choose: TypeAlias = Callable[[Convolution], Iterator[Runner]]
+
+# A CUDA graph goes on running a plan's kernels and tables, and nothing tells us when the graph is gone.
+_captured: set[Runner] = set()
 
 
 class Recipe(NamedTuple):
@@ -58,11 +60,16 @@ def images_per_call(problem: ConvProblem) -> int:
     return min(problem.x.shape[0], MAX_ELEMENTS // largest)
 
 
+def allows_tf32(problem: ConvProblem) -> bool:
+    """TF32 holds every float16 and bfloat16 exactly."""
+    is_16_bit = all(is_float(each.dtype) and each.dtype.itemsize == 2 for each in (problem.x, problem.w))
+    return is_16_bit or problem.precision == "fast"
+
+
 def convolution(problem: ConvProblem, recipe: Recipe, images: int) -> Convolution:
     padding, extra = _split_padding(problem, recipe.symmetric)
     sizes = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], extra, strict=True))
     height = (1,) * (len(problem.kernel) == 1)  # cuDNN has no 1-D convolution
-    fast = problem.precision == "fast"
     return Convolution(
         x=(images, problem.x.shape[1], *height, *sizes),
         w=(*problem.w.shape[:2], *height, *problem.kernel),
@@ -74,9 +81,8 @@ def convolution(problem: ConvProblem, recipe: Recipe, images: int) -> Convolutio
         channels_last=channels_last(problem),
         operand_type=recipe.operand_type,
         y_type=recipe.y_type,
-        # TF32 holds every float16 and bfloat16 exactly.
-        tf32=fast or all(is_float(each.dtype) and each.dtype.itemsize == 2 for each in (problem.x, problem.w)),
-        transforms=fast and is_float(recipe.operand_type),
+        tf32=allows_tf32(problem),
+        transforms=problem.precision == "fast" and is_float(recipe.operand_type),
     )
 
 
@@ -104,20 +110,19 @@ class Lowered:
     """A plan that runs a recipe, and then what remains of the epilogue."""
 
     def __init__(self, name: str, problem: ConvProblem, recipe: Recipe, choose: Choose) -> None:
-        self._name, self._problem, self._recipe = name, problem, recipe
+        self._recipe = recipe
         self._batch, self._step = problem.x.shape[0], images_per_call(problem)
         counts = {self._step, self._batch % self._step} - {0}
         self._runners = {count: _first_that_fits(choose(convolution(problem, recipe, count))) for count in counts}
-        self._workspace_bytes = max(runner.workspace_bytes for runner in self._runners.values())
+        self._sums_in_out = problem.out.dtype == recipe.y_type
         self._finish = _finisher(problem, recipe)
         ndim = len(problem.x.shape)
         self._order = channels_last_order(ndim) if channels_last(problem) else None
         extra = _split_padding(problem, recipe.symmetric)[1]
         self._extra = extra if any(map(any, extra)) else None
-        self._x_fits, self._w_fits = self._fits(problem.x) and self._extra is None, self._fits(problem.w)
-
-    def _fits(self, operand: Operand) -> bool:
-        return operand.dtype == self._recipe.operand_type and operand.is_dense(self._order)
+        is_gapless = problem.x.dtype == recipe.operand_type and problem.x.is_dense(self._order)
+        self._x_fits = is_gapless and self._extra is None
+        self._w = staging.gapless_weights(name, problem.w, recipe.operand_type, self._order)
 
     def _x(self, x: Array) -> Array:
         if self._x_fits:
@@ -130,34 +135,31 @@ class Lowered:
         padded[..., *(slice(before, before + size) for size, (before, _) in axes)] = x
         return padded
 
-    def _w(self, arguments: Arguments) -> Array:
-        if self._w_fits:
-            return aligned(arguments.w, self._order)
-        form = (self._recipe.operand_type, self._order)
-        return staging.packed(arguments.forms, self._name, (self._problem.w, form), lambda: copied(arguments.w, *form))
-
-    def _convolve(self, workspace: Array, x: Array, w: Array, y: Array, bias: Array, residual: Array) -> None:
+    def _convolve(self, runner: Runner, x: Array, w: Array, y: Array, bias: Array, residual: Array) -> None:
+        x, stream = self._x(x), staging.current_stream()
         target = y if y.data.ptr % ALIGNMENT == 0 else scratch(y.shape, y.dtype, self._order)
-        arrays = [self._x(x), w, target]
-        if bias is not None:
-            arrays += [bias] if residual is None else [bias, aligned(residual, self._order)]
-        self._runners[x.shape[0]].run(staging.current_stream().ptr, address(workspace), *map(address, arrays))
+        if residual is not None:
+            residual = aligned(residual, self._order)
+        if stream.ptr and stream.is_capturing():
+            _captured.add(runner)
+        workspace = staging.workspace(runner.workspace_bytes)
+        runner.run(stream.ptr, workspace.ptr, x.data.ptr, w.data.ptr, target.data.ptr, address(bias), address(residual))
         if target is not y:
             y[...] = target
 
     def __call__(self, arguments: Arguments) -> None:
         recipe, x, out = self._recipe, arguments.x, arguments.out
-        workspace, w, bias, residual = staging.workspace(self._workspace_bytes), self._w(arguments), None, None
+        w, bias, residual = self._w(arguments), None, None
         if recipe.fusion.bias is not None:
-            # The precompiled engines fuse nothing without a bias.
             bias = zeros(out.shape[1:2], recipe.fusion.bias) if arguments.bias is None else aligned(arguments.bias)
             residual = arguments.residual
-        y = out if out.dtype == recipe.y_type else scratch(out.shape, recipe.y_type, self._order)
+        y = out if self._sums_in_out else scratch(out.shape, recipe.y_type, self._order)
         if self._step == self._batch:
-            self._convolve(workspace, x, w, y, bias, residual)
+            self._convolve(self._runners[self._batch], x, w, y, bias, residual)
         else:
             for start in range(0, self._batch, self._step):
                 part = slice(start, start + self._step)
-                self._convolve(workspace, x[part], w, y[part], bias, None if residual is None else residual[part])
+                runner = self._runners[len(x[part])]
+                self._convolve(runner, x[part], w, y[part], bias, None if residual is None else residual[part])
         if self._finish is not None:
             self._finish(y, arguments)

@@ -1,16 +1,25 @@
 """Device memory for what a library cannot take as it lies: copies, scratch, and constants shared between streams."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
-
-import numpy as np
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 from dispatch.bindings.nvidia import ALIGNMENT
 from dispatch.core.devices import Array, array_module
 from dispatch.core.dtypes import DType
 from dispatch.core.errors import Declined
+from dispatch.core.implementation import Arguments
 from dispatch.core.prepacked import Forms
-from dispatch.core.problems import Shape
+from dispatch.core.problems import Operand, Shape
+
+Memory: TypeAlias = Any  # bare bytes at `.ptr`, which kernels take as a pointer
+
+_MAX_WORKSPACE_BYTES = 2**31 - 2**16  # CuPy's pool keeps what it was once asked for, and kernels index it in 32 bits
+_NO_WORKSPACE = SimpleNamespace(ptr=0)
+
+
+def _no_room(error: MemoryError) -> Declined:
+    return Declined(f"There is no room for its workspace. {error}")
 
 
 def current_stream() -> Any:
@@ -28,7 +37,7 @@ def scratch(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> A
             return empty(shape, dtype)
         return empty([shape[axis] for axis in order], dtype).transpose(sorted(order, key=order.__getitem__))
     except MemoryError as error:
-        raise Declined(f"There is no room for its workspace. {error}") from None
+        raise _no_room(error) from None
 
 
 def zeros(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Array:
@@ -37,8 +46,20 @@ def zeros(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Arr
     return array
 
 
-def workspace(size: int) -> Array:
-    return scratch((size,), np.dtype(np.uint8)) if size else None
+def workspace_refusal(size: int) -> str | None:
+    if size > _MAX_WORKSPACE_BYTES:
+        return f"It would need a workspace of {size:,} bytes, and takes under 2 GiB."
+    return None
+
+
+def workspace(size: int) -> Memory:
+    """Like `scratch`, in a third of the host's time."""
+    if not size:
+        return _NO_WORKSPACE
+    try:
+        return array_module("cuda").cuda.alloc(size)
+    except MemoryError as error:
+        raise _no_room(error) from None
 
 
 def address(array: Array) -> int:
@@ -96,3 +117,10 @@ def kept(keep: Callable[[Callable[[], Constant]], Constant], make: Callable[[], 
 def packed(forms: Forms | None, name: str, shaped_by: Hashable, make: Callable[[], Array]) -> Array:
     """A rearranged `w`: made anew for a plain array, and once for a prepacked one."""
     return make() if forms is None else kept(lambda constant: forms.get(name, shaped_by, constant), make)
+
+
+def gapless_weights(name: str, w: Operand, dtype: DType, order: Shape | None) -> Callable[[Arguments], Array]:
+    """Gives a call's weights aligned, in this type and memory order."""
+    if w.dtype == dtype and w.is_dense(order):
+        return lambda arguments: aligned(arguments.w, order)
+    return lambda arguments: packed(arguments.forms, name, (w, dtype, order), lambda: copied(arguments.w, dtype, order))

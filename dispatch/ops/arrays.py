@@ -43,7 +43,8 @@ def signature(array: Array) -> Hashable:
     """All that a description can learn from an array."""
     if isinstance(array, np.ndarray):
         return array.shape, array.strides, array.dtype, array.flags.aligned
-    return array.shape, array.strides, array.dtype, _is_aligned(array), array.device.id
+    memory = array.data
+    return array.shape, array.strides, array.dtype, memory.ptr % array.itemsize, memory.device_id
 
 
 def check_numeric(name: str, array: Array) -> None:

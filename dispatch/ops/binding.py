@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -52,15 +51,22 @@ class Result(NamedTuple):
         return viewed(self.shape, self.strides, self.dtype, self.view)
 
     def allocator(self, device: str) -> Callable[[], Array]:
-        shape = self.shape if self.order is None else tuple(self.shape[axis] for axis in self.order)
-        if device == "cpu":
-            empty = memory.allocator(shape, self.dtype)
-        else:
-            empty = functools.partial(array_module(device).empty, shape, self.dtype)
+        if device != "cpu":
+            return self._gpu_allocator(array_module(device))
         if self.order is None:
-            return empty
+            return memory.allocator(self.shape, self.dtype)
+        empty = memory.allocator(tuple(self.shape[axis] for axis in self.order), self.dtype)
         axes = np.argsort(self.order).tolist()
         return lambda: empty().transpose(axes)
+
+    def _gpu_allocator(self, cupy: Any) -> Callable[[], Array]:
+        """One constructor, since a transposed view would cost half as much again."""
+        strides, size = [0] * len(self.shape), self.dtype.itemsize
+        for axis in reversed(range(len(strides)) if self.order is None else self.order):
+            strides[axis] = size
+            size *= self.shape[axis]
+        shape, dtype, array, allocate = self.shape, self.dtype, cupy.ndarray, cupy.cuda.alloc
+        return lambda: array(shape, dtype, allocate(size), strides)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from dispatch.core.devices import Array
+from dispatch.core.devices import Array, is_cupy
 from dispatch.core.problems import ConvProblem
 from dispatch.core.quant import Quant
 from dispatch.ops.arrays import Adapter, adapt, is_dask
@@ -105,7 +105,7 @@ def _convolution(rank: int) -> Callable[..., Array]:
         impl: str | None = None,
     ) -> Array:
         options = (rank, stride, padding, dilation, groups, layout, kernel_layout, activation, dtype)
-        if type(x) is not ndarray and is_dask(x):
+        if type(x) is not ndarray and not is_cupy(x) and is_dask(x):
             lazy_conv = importlib.import_module("dispatch.ops.chunked").lazy_conv
             return lazy_conv(describe_conv, options, x, w, bias, residual, quant, out, impl)
         return call(describe_conv, options, x, w, bias, residual, quant, out, impl)

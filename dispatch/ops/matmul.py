@@ -180,6 +180,9 @@ def matmul(
         usual = left in _USUAL and right in _USUAL and out is None
         if not (usual and a.ndim > 1) and impl is None and _is_numpys_own(a, b, out, dtype):
             ours = ours and is_watched()
+    elif out is None and is_cupy(a) and (type(b) is type(a) or type(b) is Prepacked):
+        left, right = a.dtype.char, b.dtype.char
+        usual = left in _USUAL and right in _USUAL
     if ours:
         try:
             if usual:

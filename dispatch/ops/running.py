@@ -13,7 +13,7 @@ from dispatch.bindings.native import address
 from dispatch.choice.selection import Selection
 from dispatch.core import clock, settings
 from dispatch.core.calls import record, recordings
-from dispatch.core.devices import Array, is_cupy, overlap_test
+from dispatch.core.devices import Array, array_module, is_cupy, number_of, overlap_test
 from dispatch.core.dtypes import native_order
 from dispatch.core.errors import Declined
 from dispatch.core.implementation import Arguments, Shortcut
@@ -118,8 +118,15 @@ class Routine:
 class DeviceRoutine(Routine):
     """Runs on the arrays' GPU, whichever is current."""
 
-    __slots__ = ()
+    __slots__ = ("current_number", "number")
+
+    def __init__(self, binding: Binding, impl: str | None) -> None:
+        super().__init__(binding, impl)
+        device = binding.problem.device
+        self.number, self.current_number = number_of(device), array_module(device).cuda.runtime.getDevice
 
     def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
+        if self.current_number() == self.number:
+            return Routine.run(self, x, w, bias, residual, quant, out)
         with x.device:
-            return super().run(x, w, bias, residual, quant, out)
+            return Routine.run(self, x, w, bias, residual, quant, out)

@@ -29,8 +29,11 @@ def accepting(function, *args, **kwargs):
     return [each.name for each in dispatch.explain(function, *args, **kwargs).candidates if each.refusal is None]
 
 
-def assert_everywhere(xp, expected, function, *args, may_decline=(), **kwargs):
-    """The unforced call and every implementation give exactly `expected`. Winograd may be off by its rounding."""
+def assert_everywhere(xp, expected, function, *args, may_decline=(), winograd_error=0, **kwargs):
+    """The unforced call and every implementation give exactly `expected`. Winograd may be off by its rounding.
+
+    Where sums cancel, `winograd_error` allows it that share of the largest output too.
+    """
     args = [xp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
     for name in (None, *accepting(function, *args, **kwargs)):
         try:
@@ -42,7 +45,8 @@ def assert_everywhere(xp, expected, function, *args, may_decline=(), **kwargs):
         assert result.shape == np.shape(expected), name
         ran = name or dispatch.explain(function, *args, **kwargs).chosen
         transformed = result.dtype.kind == "f" and ("winograd" in ran or "fft" in ran)
-        np.testing.assert_allclose(result, expected, rtol=1e-5 * transformed, atol=0, err_msg=f"impl={name}")
+        slack = winograd_error * abs(expected).max() if transformed and winograd_error else 0
+        np.testing.assert_allclose(result, expected, rtol=1e-5 * transformed, atol=slack, err_msg=f"impl={name}")
 
 
 def _fetch(array):

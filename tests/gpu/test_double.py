@@ -1,7 +1,9 @@
 """The order of our calls, and what happens when one fails, as the doubles of cuDNN, cuBLAS and the runtime see it."""
 
 import contextlib
+import gc
 import threading
+import weakref
 
 import cupy
 import numpy as np
@@ -11,7 +13,7 @@ from test_on_cupy import on_cpu, whole_numbers
 
 import dispatch
 from contract import accepting, assert_everywhere
-from dispatch.bindings import cublas, cudnn, nvidia
+from dispatch.bindings import cublas, cudnn, cudnn_graph, nvidia
 from dispatch.cuda import lowering
 
 X, W, BIAS = whole_numbers(5, 8, 6, 6), whole_numbers(8, 8, 3, 3), whole_numbers(8)
@@ -129,7 +131,7 @@ def test_a_call_runs_on_its_arrays_device_and_two_do_not_mix():
     assert {step.device for step in seen} == {result.device.id for result in results} == {1}
     assert cupy.cuda.Device().id == 0
     assert dispatch.conv2d(x, dispatch.prepack(w)).device.id == 1
-    assert all(np.array_equal(result.get(), on_cpu(dispatch.conv2d, X, W, BIAS)) for result in results)
+    assert all(np.allclose(result.get(), on_cpu(dispatch.conv2d, X, W, BIAS), rtol=0, atol=1e-3) for result in results)
     with pytest.raises(TypeError, match="x is on cuda:1 but w is on cuda:0"):
         dispatch.conv2d(x, cupy.asarray(W))
 
@@ -212,13 +214,65 @@ def test_without_a_library_the_call_stays_on_the_gpu(monkeypatch, library, title
         return real(name)
 
     monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", load)
-    for binding in (cublas, cudnn):
+    for binding in (cudnn, cublas)[: 1 + (library == "cublasLt")]:
         monkeypatch.setattr(binding, "load", binding.load.__wrapped__)
     x, w = upload(X, W)
     assert refusals(dispatch.conv2d, x, w)["cudnn.auto"].startswith(f"{title} is not installed")
     assert names_of(dispatch.conv2d, x, w) == ["tiled"]
     with pytest.raises(nvidia.Absent):
         cudnn.version()
+
+
+def test_a_pathfinder_too_old_to_know_cudnn_is_named(monkeypatch):
+    from cuda import pathfinder
+
+    def load(name):
+        raise pathfinder.DynamicLibNotFoundError(name)
+
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", load)
+    monkeypatch.setattr(pathfinder, "__version__", "1.3.4")
+    with pytest.raises(nvidia.Absent, match=r"cuda-pathfinder 1\.3\.4 cannot find cuDNN: 1\.7 is needed"):
+        nvidia.find("cudnn", "cuDNN")
+
+
+@pytest.mark.parametrize(
+    ("version", "rank", "dtype", "precision", "groups", "is_refused"),
+    [
+        ((9, 8, 0), 3, "f2", "default", 1, True),
+        ((9, 15, 1), 3, "f4", "fast", 1, True),
+        ((9, 15, 1), 3, "f4", "default", 1, False),
+        ((9, 15, 1), 2, "f2", "default", 1, False),
+        ((9, 7, 1), 3, "f2", "default", 1, False),
+        ((9, 16, 0), 3, "f2", "default", 1, False),
+        ((9, 23, 1), 2, "f4", "default", 8, True),
+        ((9, 23, 1), 2, "f4", "default", 1, False),
+        ((9, 24, 0), 2, "f4", "default", 8, False),
+    ],
+)
+def test_a_faulty_release_is_kept_from_what_it_gets_wrong(
+    monkeypatch, version, rank, dtype, precision, groups, is_refused
+):
+    monkeypatch.setattr(cudnn, "version", lambda: version)
+    x, w = cupy.empty((1, 8, *[4] * rank), dtype), cupy.empty((8, 8 // groups, *[3] * rank), dtype)
+    with dispatch.config(precision=precision):
+        reasons = refusals(getattr(dispatch, f"conv{rank}d"), x, w, groups=groups)
+    assert ["reported" in (reasons[name] or "") for name in ("cudnn.auto", "cudnn.graph")] == [is_refused] * 2
+
+
+def test_a_captured_engine_outlives_the_plans(monkeypatch):
+    x, w = upload(X, W)
+    engines = []
+    run = cudnn_graph.Engine.run
+    monkeypatch.setattr(
+        cudnn_graph.Engine, "run", lambda self, *rest: engines.append(weakref.ref(self)) or run(self, *rest)
+    )
+    for is_capturing in (False, True):
+        monkeypatch.setitem(device.RUNTIME, "streamIsCapturing", lambda stream, answer=is_capturing: answer)
+        with cupy.cuda.Stream():
+            dispatch.conv2d(x, w, impl="cudnn.graph")
+        dispatch.configure()
+        gc.collect()
+    assert [engine() is not None for engine in engines] == [False, True]
 
 
 def test_without_the_deprecated_calls_the_graph_serves(monkeypatch):

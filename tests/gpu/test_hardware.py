@@ -1,5 +1,7 @@
 """What only a real GPU can show."""
 
+import gc
+
 import cupy
 import numpy as np
 import pytest
@@ -21,14 +23,16 @@ def test_calls_can_be_captured_so_none_waits_or_strays_from_its_stream():
     expected = on_cpu(dispatch.conv2d, x, w, bias, **options)
     with stream:
         arrays, out = [cupy.asarray(each) for each in (x, w, bias)], cupy.empty(expected.shape, np.float32)
-        for name in ("cudnn.auto", "cudnn.graph", "cuda.direct"):
+        for name in ("cudnn.auto", "cudnn.graph", "cublas.im2col", "cublas.winograd_f4", "cuda.direct"):
             dispatch.conv2d(*arrays, **options, out=out, impl=name)
             stream.begin_capture()
             dispatch.conv2d(*arrays, **options, out=out, impl=name)
             graph = stream.end_capture()
+            dispatch.configure()  # the graph outlives the plan that it was captured from
+            gc.collect()
             out.fill(np.nan)
             graph.launch(stream)
-            assert np.array_equal(out.get(), expected), name
+            np.testing.assert_allclose(out.get(), expected, atol=1e-3 * ("winograd" in name), err_msg=name)
 
 
 @pytest.mark.parametrize("name", ["cudnn.auto", "cudnn.graph", "cuda.direct"])

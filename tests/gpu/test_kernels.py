@@ -161,6 +161,44 @@ def test_the_epilogue_after_a_library(channels_last):
     check_convolutions("cudnn.auto", 2, channels_last, "f4", "f4", residual="f4", activation="silu")
 
 
+def ungrouped_layer(rng, rank, channels_last, dtype, kernel, multiple=1):
+    inputs, outputs = (multiple * rng.randint(-(-8 // multiple), 24 // multiple) for _ in range(2))
+    sizes = [rng.randint(5, (60, 14, 7)[rank - 1]) for _ in range(rank)]
+    x = laid_out(values(rng, (rng.randint(1, 3), inputs, *sizes), dtype), channels_last)
+    return x, laid_out(values(rng, (outputs, inputs, *kernel), dtype), channels_last)
+
+
+@pytest.mark.parametrize(
+    ("rank", "channels_last", "dtype", "activation"),
+    [(2, False, "f4", "relu"), (2, True, "f8", None), (3, False, "f8", None), (3, True, "f4", "silu")],
+)
+def test_winograd(rank, channels_last, dtype, activation):
+    rng, function = random.Random(0), getattr(dispatch, f"conv{rank}d")
+    for number in range(SHAPES):
+        x, w = ungrouped_layer(rng, rank, channels_last, dtype, (rng.randint(1, 3), 3, 3)[-rank:])
+        spoiled = (x, w, x)[number % 3]
+        spoiled[tuple(map(rng.randrange, spoiled.shape))] = (np.nan, np.inf, 1)[number % 3]
+        options = {name: (rng.randint(1, 2), 1, 1)[-rank:] for name in ("stride", "dilation")}
+        options |= {"padding": [rng.randint(0, 3) for _ in range(2 * rank)], "activation": activation}
+        shape = intercept(function, x, w, **options).binding.result.shape
+        options["residual"] = laid_out(values(rng, shape, dtype), channels_last)
+        compare(function, "cublas.winograd_f4", x, w, values(rng, len(w), dtype), **options)
+
+
+@pytest.mark.parametrize(
+    ("rank", "channels_last", "dtype", "multiple"),
+    [(2, False, "f2", 1), (2, True, "f2", 1), (3, True, "i1", 4), (1, True, "f4", 4), (3, False, "f8", 1)],
+)
+def test_im2col(rank, channels_last, dtype, multiple):
+    rng = random.Random(0)
+    for number in range(SHAPES):
+        most = 3 if number % 3 else 1  # of the taps, the stride and the padding: every third layer is read in place
+        x, w = ungrouped_layer(rng, rank, channels_last, dtype, [rng.randint(1, most) for _ in range(rank)], multiple)
+        options = {"stride": [rng.randint(1, most) for _ in range(rank)], "dilation": rng.randint(1, 2)}
+        options["padding"] = [rng.randrange(most) for _ in range(2 * rank)]
+        compare(getattr(dispatch, f"conv{rank}d"), "cublas.im2col", x, w, **options)
+
+
 @pytest.mark.parametrize("activation", [None, "relu"])
 def test_nan_in_an_8_bit_result(activation):
     x, w, residual = np.ones((1, 4), "u1"), np.ones((3, 4), "i1"), np.float32([[np.nan, 1, -np.inf]])

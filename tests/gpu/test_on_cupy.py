@@ -55,7 +55,7 @@ def on_cpu(function, *args, **kwargs):
 def test_the_untuned_choice(function, x, w, dtype, options, expected):
     x, w = whole_numbers(*x, dtype=dtype), whole_numbers(*w, dtype=dtype)
     assert dispatch.explain(function, cupy.asarray(x), cupy.asarray(w), **options).chosen == expected
-    assert_everywhere(cupy, on_cpu(function, x, w, **options), function, x, w, **options)
+    assert_everywhere(cupy, on_cpu(function, x, w, **options), function, x, w, winograd_error=1e-5, **options)
 
 
 @pytest.mark.parametrize("algorithm", ["fft", "fft_tiling", "winograd", "winograd_nonfused"])
@@ -85,6 +85,20 @@ def test_a_float16_sum_is_not_rounded_ahead_of_its_bias(layout, bias_type):
     assert_everywhere(cupy, expected, dispatch.conv2d, x, w, bias, layout=layout, kernel_layout="OHWI")
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("inputs", [1, 2, 4, 8, 16])
+def test_one_nan_stays_in_its_group_and_window(layout, inputs):
+    """Few of cuDNN's engines promise this. One that filled its tiles with several groups would break it."""
+    x, w = whole_numbers(2, 12, 12, 64, dtype="f2"), whole_numbers(64, 3, 3, inputs, dtype="f2")
+    x[1, 5, 6, 17] = np.nan
+    if layout == "NCHW":
+        x = np.ascontiguousarray(np.moveaxis(x, -1, 1))
+    options = {"padding": 1, "groups": 64 // inputs, "layout": layout, "kernel_layout": "OHWI"}
+    expected = on_cpu(dispatch.conv2d, x, w, **options)
+    assert np.isnan(expected).sum() == 9 * inputs
+    assert_everywhere(cupy, expected, dispatch.conv2d, x, w, **options)
+
+
 def test_int8_sums_past_a_floats_24_bits_are_exact():
     x, w = np.full((1, 4, 4, 256), 127, np.int8), np.full((8, 3, 3, 256), -127, np.int8)
     x[..., 0] = 126
@@ -108,7 +122,7 @@ def test_arrays_that_start_off_a_16_byte_boundary(dtype):
     expected, arrays = on_cpu(dispatch.conv2d, x, w, bias, residual=residual), [*map(shifted, (x, w, bias))]
     for name in accepting(dispatch.conv2d, *arrays, residual=shifted(residual)):
         out = dispatch.conv2d(*arrays, residual=shifted(residual), out=shifted(0 * residual), impl=name)
-        assert np.array_equal(out.get(), expected), name
+        np.testing.assert_allclose(out.get(), expected, atol=1e-3 * ("winograd" in name), err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +184,19 @@ def test_prepacked_weights_pickle_and_serve_many_threads_and_streams():
             return dispatch.conv2d(cupy.asarray(x), packed, impl=name, **options).get()
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(np.array_equal(result, expected) for result in pool.map(run, names * 4))
+        assert all(np.allclose(result, expected, rtol=0, atol=1e-3) for result in pool.map(run, names * 4))
+
+
+@pytest.mark.parametrize("name", ["cudnn.auto", "cudnn.graph", "cublas.im2col"])
+def test_a_new_thread_whose_first_call_is_ours(name):
+    """It inherits a handle and a plan, and allocates nothing, so nothing else gives it a CUDA context."""
+    x, w = whole_numbers(2, 16, 8, 8), whole_numbers(16, 16, 1, 1)
+    arrays, out = (cupy.asarray(x), cupy.asarray(w)), cupy.empty(x.shape, x.dtype)
+    for _ in range(2):
+        out.fill(np.nan)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(dispatch.conv2d, *arrays, out=out, impl=name).result()
+        assert np.array_equal(out.get(), on_cpu(dispatch.conv2d, x, w))
 
 
 def test_subnormal_numbers_survive_our_kernels():

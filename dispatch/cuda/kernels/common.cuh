@@ -56,19 +56,19 @@ struct Place {
 // Counts through `out` in its memory order, so that neighbouring threads touch neighbouring elements. An item is RUN
 // outputs along the first spatial axis.
 template <int RUN>
-__device__ inline Place locate(const Geometry& g, index_t item) {
+__device__ inline Place locate(const Geometry& g, index_t item, index_t channels) {
     const auto take = [&item](index_t size) {
         const index_t digit = item % size;
         item /= size;
         return digit;
     };
     Place place = {};
-    if (CHANNELS_LAST) place.channel = take(g.channels);
+    if (CHANNELS_LAST) place.channel = take(channels);
 #pragma unroll
     for (int a = RANK - 1; a >= 0; a--) {
         place.at[a] = a ? take(g.extent[a]) : take((index_t(g.extent[0]) + RUN - 1) / RUN) * RUN;
     }
-    if (!CHANNELS_LAST) place.channel = take(g.channels);
+    if (!CHANNELS_LAST) place.channel = take(channels);
     place.image = item;
     return place;
 }
@@ -78,6 +78,11 @@ __device__ inline index_t out_offset(const Geometry& g, const Place& place) {
 #pragma unroll
     for (int a = 0; a < RANK; a++) offset += place.at[a] * index_t(g.out_axis[a]);
     return offset;
+}
+
+// Where a tap of an output's window falls on x, along one axis.
+__device__ inline index_t position(const Geometry& g, const Place& place, int axis, index_t tap) {
+    return place.at[axis] * index_t(g.stride[axis]) - index_t(g.before[axis]) + tap * index_t(g.dilation[axis]);
 }
 
 __device__ inline bool within(int position, int size) { return unsigned(position) < unsigned(size); }

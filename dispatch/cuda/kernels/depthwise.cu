@@ -6,7 +6,7 @@
 extern "C" __global__ void __launch_bounds__(THREADS) depthwise(const Geometry g, const Call call) {
     const index_t item = index_t(blockIdx.x) * THREADS + index_t(threadIdx.x);
     if (item >= index_t(g.items)) return;
-    const Place place = locate<RUN_LENGTH>(g, item);
+    const Place place = locate<RUN_LENGTH>(g, item, g.channels);
     accumulator_t sums[RUN_LENGTH] = {};
     add_window(g, call, place, 0, sums);
     const index_t offset = out_offset(g, place);

@@ -32,7 +32,7 @@ __device__ inline sum_t mean(accumulator_t sum, long long count) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) pool(const Geometry g, const x_t* x, out_t* out, int team_size) {
     const Team team(team_size, !CHANNELS_LAST);
-    const Place place = locate<1>(g, lesser(team.item, index_t(g.items) - 1));
+    const Place place = locate<1>(g, lesser(team.item, index_t(g.items) - 1), g.channels);
     const Span spans[3] = {span(g, 0, place.at[0]), span(g, 1, place.at[1]), span(g, 2, place.at[2])};
     const index_t start = place.image * index_t(g.x_image) + place.channel * index_t(g.x_group[0]);
     const auto first = [&](int a) { return a == RANK - 1 ? team.member : 0; };

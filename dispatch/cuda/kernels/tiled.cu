@@ -53,7 +53,7 @@ __device__ inline Offsets window_start(const Geometry& g, const Place& place) {
     Offsets start = {place.image * index_t(g.x_image)};
 #pragma unroll
     for (int a = 0; a < RANK; a++) {
-        start.at[a] = place.at[a] * index_t(g.stride[a]) - index_t(g.before[a]);
+        start.at[a] = position(g, place, a, 0);
         start.x += start.at[a] * index_t(g.x_axis[a]);
     }
     return start;

@@ -15,9 +15,6 @@ __device__ inline void add_window(const Geometry& g, const Call& call, const Pla
                              input * index_t(g.x_input));
     const w_t* w = call.w + (place.channel * index_t(g.w_output) + input * index_t(g.w_input));
     const int zero_point = w_zero_point(call, place.channel);
-    const auto position = [&](int a, index_t tap) {
-        return place.at[a] * index_t(g.stride[a]) - index_t(g.before[a]) + tap * index_t(g.dilation[a]);
-    };
     const index_t stride = SLIDING ? 1 : index_t(g.stride[0]), gap = SLIDING ? 1 : index_t(g.dilation[0]);
 #pragma unroll
     for (index_t j = 0; j < taps(g, 1); j++) {
@@ -28,8 +25,8 @@ __device__ inline void add_window(const Geometry& g, const Call& call, const Pla
             bool inside = true;
 #pragma unroll
             for (int a = 1; a < RANK; a++) {
-                inside &= within(position(a, tap[a]), index_t(g.size[a]));
-                x_offset += position(a, tap[a]) * index_t(g.x_axis[a]);
+                inside &= within(position(g, place, a, tap[a]), index_t(g.size[a]));
+                x_offset += position(g, place, a, tap[a]) * index_t(g.x_axis[a]);
                 w_offset += tap[a] * index_t(g.w_axis[a]);
             }
             const auto load = [&](index_t at) {
@@ -44,10 +41,17 @@ __device__ inline void add_window(const Geometry& g, const Call& call, const Pla
                 for (int r = 0; r < RUN; r++) {
                     // At a stride and a dilation of 1, each output meets the value that the next one has just used.
                     const bool is_held = SLIDING && i > 0 && r + 1 < RUN;
-                    values[r] = is_held ? values[(r + 1) % RUN] : load(position(0, 0) + r * stride + i * gap);
+                    values[r] = is_held ? values[(r + 1) % RUN] : load(position(g, place, 0, 0) + r * stride + i * gap);
                     sums[r] = multiply_add(values[r], weight, sums[r]);
                 }
             }
         }
     }
+}
+
+// One output's whole sum, where a faster method has failed it.
+__device__ inline accumulator_t plain_sum(const Geometry& g, const Call& call, const Place& place) {
+    accumulator_t sum[1] = {};
+    for (index_t input = 0; input < index_t(g.inputs); input++) add_window(g, call, place, input, sum);
+    return sum[0];
 }

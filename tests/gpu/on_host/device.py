@@ -37,6 +37,19 @@ def current_device():
     return getattr(_current, "device", 0)
 
 
+def has_context():
+    """A thread starts with device 0 as its current one, but with no context."""
+    return hasattr(_current, "device")
+
+
+def _set_device(device):
+    _current.device = device
+
+
+def _bind_context():
+    _set_device(current_device())
+
+
 def record(name, stream=None):
     log.append(Step(name, current_device(), stream))
 
@@ -120,7 +133,7 @@ def _identifier(*arguments):
 RUNTIME = {
     "getDeviceCount": lambda: DEVICES,
     "getDevice": current_device,
-    "setDevice": lambda device: setattr(_current, "device", device),
+    "setDevice": _set_device,
     "deviceGetAttribute": _attribute,
     "getDeviceProperties": lambda device: {"name": b"Stand-in for an H100", "major": 9, "minor": 0},
     "memGetInfo": lambda: (MEMORY - sum(size for size, _ in _allocations.copy().values()), MEMORY),
@@ -143,7 +156,8 @@ RUNTIME = {
     **dict.fromkeys(("deviceSynchronize", "streamSynchronize", "eventSynchronize"), _wait),
     **dict.fromkeys(("eventCreateWithFlags", "streamCreate", "streamCreateWithFlags"), _identifier),
     **dict.fromkeys(("streamCreateWithPriority",), _identifier),
-    **dict.fromkeys(("_ensure_context", "eventDestroy", "streamDestroy"), _nothing),
+    "_ensure_context": _bind_context,
+    **dict.fromkeys(("eventDestroy", "streamDestroy"), _nothing),
 }
 DRIVER = {
     "moduleLoadData": lambda image: _new(_modules, (current_device(), _sources[image])),

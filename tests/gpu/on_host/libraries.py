@@ -19,6 +19,7 @@ class Handle:
     math: int = 0
 
     def use(self, name):
+        assert device.has_context(), "this thread has no CUDA context"
         assert self.device == device.current_device(), "the handle is from another device"
         assert self.thread in (None, threading.current_thread()) or not self.thread.is_alive(), "a shared handle"
         assert self.stream is not None, "the stream was not set"
