@@ -10,8 +10,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip --quiet --disable-pip-version-check install
 SOURCES := pyproject.toml setup.py $(shell find csrc dispatch/bindings -name '*.[ch]')
 # These run once more on each slower kernel table that the processor supports.
-KERNEL_TESTS := tests/test_contract.py tests/test_edge_cases.py tests/test_native.py tests/dropin/test_differential.py \
-    -k "not test_differential or planar or across"
+KERNEL_TESTS := tests/ops/test_contract.py tests/ops/test_edge_cases.py tests/native \
+    tests/dropin/test_differential.py -k "not test_differential or planar or across"
 SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
 
 .PHONY: bench test lint test-gpu test-isa fuzz peers clean

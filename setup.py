@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy
 from cffi import FFI
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
@@ -24,6 +25,11 @@ static int run_on_arrays(const dsp_plan *plan, const dsp_values *values, uintptr
     dsp_arrays arrays = {array_data(out),    array_data(x),    array_data(w),
                          array_data(packed), array_data(bias), array_data(residual)};
     return dsp_run(plan, values, &arrays, first_job, end_job);
+}
+
+static int pack_array(const dsp_plan *plan, const dsp_values *values, uintptr_t w, uintptr_t packed, int64_t first_job,
+                      int64_t end_job) {
+    return dsp_pack(plan, values, &(dsp_arrays){.w = array_data(w), .packed = array_data(packed)}, first_job, end_job);
 }
 """
 FLAGS = ["-O2", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-strict-aliasing", "-fwrapv", "-fvisibility=hidden"]
@@ -56,7 +62,8 @@ builder.set_source(
     GLUE,
     sources=files("*.c"),
     depends=[*files("*.h"), *map(str, Path("dispatch/bindings").glob("*.h"))],
-    include_dirs=["csrc"],
+    include_dirs=["csrc", numpy.get_include()],
+    libraries=["m"],
     # For development: leaves out the instruction sets beyond AVX2 and plain NEON.
     define_macros=[("DSP_QUICK_BUILD", None)] if os.environ.get("DISPATCH_QUICK_BUILD") == "1" else [],
     extra_compile_args=FLAGS,

@@ -11,7 +11,7 @@ from collections import defaultdict
 from dispatch.choice.selection import Selection
 from dispatch.choice.timing import in_the_running, measure
 from dispatch.cli.lines import read_line
-from dispatch.core.notation import problem_line, shape_text
+from dispatch.problems.notation import shape_text
 from dispatch.report.columns import duration
 
 MAX_MACS, MAX_BYTES = 3e8, 2e7  # keeps the run short; larger problems repeat the same blocks
@@ -80,7 +80,7 @@ def main():
     arguments = parser.parse_args()
     losses, misjudged = [], defaultdict(list)
     for _, problem in zip(range(arguments.count), problems(arguments.seed, arguments.threads), strict=False):
-        if arguments.only not in (line := problem_line(problem, short=True)):
+        if arguments.only not in (line := problem.line(short=True)):
             continue
         trials = measure(Selection(problem, None, stored=False))
         if wrong := [trial for trial in trials if trial.wrong]:

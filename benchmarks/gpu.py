@@ -22,7 +22,8 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[1]))  # so that a bare checkout serves
 
 import dispatch
-from dispatch.core.devices import device_name, gpu_absence
+from dispatch.bindings.cupy import gpu_absence
+from dispatch.devices import numbered
 
 if reason := gpu_absence():
     sys.exit(f"This benchmark needs a GPU. {reason}")
@@ -258,7 +259,7 @@ def main():
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
     versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, CuPy {cupy.__version__}"
-    print(f"{device_name('cuda:0')}; {versions}")
+    print(f"{numbered('cuda', 0).model()}; {versions}")
     with tempfile.TemporaryDirectory() as store:  # earlier tuning must not pass for the untuned choice
         os.environ["DISPATCH_CACHE_DIR"] = store
         for part in options.only:

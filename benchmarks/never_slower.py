@@ -1,6 +1,7 @@
 """Time each drop-in function beside its original, over sizes, kernel sizes and types.
 
-The limit is 1.1 times the original's time plus 5 µs. Arguments pick cases by substring. It exits 1 if any is over.
+The limit is 1.2 times the original's time plus 3 µs, for a repeated call and for a new size in a known class. The first
+call of a class may take 200 µs more. Arguments pick cases by substring. It exits 1 if any is over.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import operator
 import statistics
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ import numpy as np
 import scipy
 
 import dispatch
+from dispatch.bindings.entry import entry
+from dispatch.choice import selection
+from dispatch.lowering import overlap_save
 
 TYPES = ("float32", "float64", "uint8", "int64", "complex128")
 MOST_MACS = 3e7  # keeps the slowest originals under half a second
@@ -74,36 +78,55 @@ def is_affordable(case: Case) -> bool:
     return case.op in ("signal.correlate", "signal.convolve") or math.prod(case.x + case.w) < MOST_MACS
 
 
-def best_times(calls: list[Callable[[], object]], rounds: int) -> list[float]:
-    """The rounds alternate, so that a passing disturbance meets both."""
-    best, repeats = [math.inf] * len(calls), [1] * len(calls)
-    for _, (at, call) in itertools.product(range(rounds), enumerate(calls)):
-        if best[at] == math.inf or best[at] < 0.01:
+def forget_sizes() -> None:
+    entry.calls.clear()
+    selection._selections.clear()
+    overlap_save.choose_blocks.cache_clear()
+
+
+def forget_classes() -> None:
+    forget_sizes()
+    entry.routes.clear()
+
+
+# What is forgotten before each call, and the time that this may add.
+SITUATIONS = {"repeated": (int, 0), "new size": (forget_sizes, 0), "new class": (forget_classes, 200e-6)}
+
+
+def best_times(calls: list[tuple[Callable[[], object], Callable[[], object]]], rounds: int) -> list[float]:
+    """Each call follows its untimed preparation. The rounds alternate, so that a passing disturbance meets all."""
+    best = [math.inf] * len(calls)
+    for _, (at, (prepare, call)) in itertools.product(range(rounds), enumerate(calls)):
+        if 0.01 < best[at] < math.inf:
+            continue
+        times: list[float] = []
+        while sum(times) < 2e-4:
+            prepare()
             began = time.perf_counter()
-            for _ in range(repeats[at]):
-                call()
-            best[at] = min(best[at], (time.perf_counter() - began) / repeats[at])
-            repeats[at] = math.ceil(2e-4 / best[at])
+            call()
+            times.append(time.perf_counter() - began)
+        best[at] = min(best[at], statistics.median(times))
     return best
 
 
-def measure(case: Case) -> tuple[float, float]:
+def measure(case: Case) -> tuple[list[float], float]:
+    """Our time in each situation, and the original's."""
     rng = np.random.default_rng(0)
     x, w = ((rng.random(shape) * 9 + 1).astype(case.dtype) for shape in (case.x, case.w))
-    find = operator.attrgetter(case.op)
-    calls: list[Callable[[], object]] = [
-        functools.partial(find(module), x, w, **case.options) for module in (dispatch, scipy if "." in case.op else np)
-    ]
-    calls[0]()
-    ours, theirs = best_times(calls, rounds=4)
-    if ours > limit(theirs):
+    modules = (dispatch, scipy if "." in case.op else np)
+    ours, theirs = (functools.partial(operator.attrgetter(case.op)(each), x, w, **case.options) for each in modules)
+    calls = [(forget, ours) for forget, _ in SITUATIONS.values()]
+    ours()
+    *times, original = best_times([*calls, (int, theirs)], rounds=4)
+    if situations_over(times, original):
         time.sleep(0.12)  # NumPy's BLAS threads spin this long after a call
-        ours, theirs = best_times(calls[:1], rounds=25)[0], min(theirs, *best_times(calls[1:], rounds=5))
-    return ours, theirs
+        times, original = best_times(calls, rounds=15), min(original, *best_times([(int, theirs)], rounds=5))
+    return times, original
 
 
-def limit(original: float) -> float:
-    return 1.1 * original + 5e-6
+def situations_over(times: list[float], original: float) -> list[str]:
+    pairs = zip(SITUATIONS.items(), times, strict=True)
+    return [name for (name, (_, allowance)), seconds in pairs if seconds > 1.2 * original + 3e-6 + allowance]
 
 
 def main() -> int:
@@ -112,18 +135,19 @@ def main() -> int:
     parser.add_argument("--all", action="store_true", help="print every case, not only those over the limit")
     given = parser.parse_args()
     np.seterr(over="ignore")  # long float16 sums
-    speedups, over = defaultdict(list), defaultdict[str, int](int)
+    speedups, over = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for case in filter(is_affordable, cases()):
         if given.only and not any(part in str(case) for part in given.only):
             continue
-        ours, theirs = measure(case)
-        speedups[case.op].append(theirs / ours)
-        over[case.op] += (is_over := ours > limit(theirs))
-        if given.all or is_over:
-            print(f"{case!s:72} {ours * 1e6:9.1f} µs, original {theirs * 1e6:9.1f}", "OVER" * is_over, flush=True)
+        times, original = measure(case)
+        speedups[case.op].append(original / times[0])
+        over[case.op].update(missed := situations_over(times, original))
+        if given.all or missed:
+            ours = "".join(f"{seconds * 1e6:9.1f}" for seconds in times)
+            print(f"{case!s:68}{ours} µs, original {original * 1e6:9.1f}", *missed, sep="  ", flush=True)
     for op, ratios in speedups.items():
-        mean = statistics.geometric_mean(ratios)
-        print(f"{op:20} {len(ratios):4} cases, {over[op]} over the limit, speed-up {mean:.1f} (most {max(ratios):.0f})")
+        counts = ", ".join(f"{over[op][name]} {name}" for name in SITUATIONS)
+        print(f"{op:20} {len(ratios):4} cases, speed-up {statistics.geometric_mean(ratios):4.1f}; over: {counts}")
     return int(any(over.values()))
 
 

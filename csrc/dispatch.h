@@ -65,6 +65,62 @@ void dsp_detect_cpu(dsp_cpu *cpu, bool wants_amx);
 /* NULL where the instruction set has no kernel for this math. */
 const dsp_tile_shape *dsp_shape(const dsp_kernels *kernels, dsp_math math);
 
+typedef struct {
+    int64_t l1_bytes, l2_bytes, l3_bytes;
+    const dsp_kernels *kernels;
+    const dsp_tile_shape *shapes[DSP_MATHS];
+} dsp_machine;
+
+/* Estimates only rank candidates, so a nominal clock serves. */
+enum { DSP_MEGAHERTZ = 3100, DSP_LAYERS = 3 /* of like size, that are taken to share the caches */ };
+
+/* Reading or writing `bytes`, from the level that a working set of `footprint` bytes fits in. */
+double dsp_stream_seconds(const dsp_machine *cpu, double bytes, int threads, double footprint);
+
+/* ---- Problems ---- */
+
+enum { DSP_MAX_AXES = 64 }; /* NumPy's limit */
+
+typedef enum { DSP_CONVOLUTION, DSP_MATRIX_PRODUCT, DSP_FILTER, DSP_POOLING, DSP_NORMALIZATION } dsp_kind;
+
+/* Strides count elements, and are 0 along an axis of length 1. */
+typedef struct {
+    dsp_type type;
+    int ndim;
+    int64_t shape[DSP_MAX_AXES], strides[DSP_MAX_AXES];
+} dsp_operand;
+
+typedef struct {
+    int64_t kernel, stride, dilation, before, after;
+} dsp_sliding;
+
+typedef struct {
+    bool average, adaptive, count_padding;
+} dsp_pooling;
+
+typedef struct {
+    dsp_boundary boundary;
+    dsp_terms terms;
+    double fill;
+    bool flipped;    /* w is reversed along every axis */
+    int width_depth; /* of a plan: how many of the other two axes the caller has after the last one */
+} dsp_filtering;
+
+/* As dispatch/problems has it. No size is 0. Where sums are integers, which wrap, U64 is given as I64. */
+typedef struct {
+    dsp_kind kind;
+    int threads;
+    dsp_type sum_type, residual_type;
+    dsp_activation activation;
+    bool strict, prepacked, bias, residual, clamped, quant, scaled;
+    int64_t groups;
+    int axis; /* of a softmax */
+    dsp_pooling pool;
+    dsp_filtering filter;
+    dsp_sliding windows[DSP_MAX_AXES]; /* by axis of x */
+    dsp_operand x, w, out;
+} dsp_problem;
+
 /* ---- Plans ---- */
 
 enum { DSP_GROUP_AXES = 4 };
@@ -93,29 +149,31 @@ typedef struct {
     dsp_layout x, w, out; /* out is dense, with true strides even on axes of length 1; the residual lies like it */
     int64_t channel_step; /* from one group's first bias, scale and zero point to the next group's */
     int64_t multiplier;   /* depthwise: outputs per input channel */
-    bool in_float;        /* depthwise: multiply bytes in float32, where their sums are known to be exact */
     bool joins_taps;      /* direct and depthwise: take the taps along the last axis together */
     int64_t merged;       /* Winograd: each group is this many of the weights' groups, along a diagonal */
     dsp_type residual_type;
     dsp_activation activation;
-    bool average, adaptive, count_padding; /* pools */
-    dsp_boundary boundary;                 /* filters */
-    dsp_terms terms;
-    double fill;
-    bool flipped;    /* w is reversed along every axis */
-    int width_depth; /* how many of the other two axes the caller has after the last one */
+    bool swapped; /* x is the problem's w, and the other way round */
+    union {       /* by algorithm */
+        dsp_pooling pool;
+        dsp_filtering filter;
+        struct {
+            bool in_float; /* multiply bytes in float32, where their sums are known to be exact */
+            bool far;      /* x and out come from main memory, so prefetching pays */
+        } depthwise;
+    };
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */
     int64_t block[4]; /* a job's images and outputs per axis; Winograd counts tiles in the last alone */
     int64_t block_inputs, block_outputs, sweep_outputs; /* Winograd jobs that pack sweep one panel */
     bool in_place;      /* read x where it lies instead of staging it */
-    bool far;           /* depthwise: x and out come from main memory, so prefetching pays */
     bool outputs_outer; /* consecutive jobs share weights rather than input */
     bool shared_panels; /* weights arrive packed; otherwise each job packs its own */
+    double seconds;     /* estimated */
 
     /* Set by dsp_prepare. */
     int64_t jobs, pack_jobs, scratch_bytes, packed_bytes;
-    int64_t packed_form; /* with the math, the tiles and `block_inputs`, tells apart ways to pack the same weights */
+    int64_t packed_form; /* the driver's part of `dsp_packed_form` */
     int64_t derived[48]; /* the driver's own */
 } dsp_plan;
 
@@ -128,7 +186,7 @@ typedef struct {
     int32_t x_zero, out_zero, residual_zero;
 } dsp_values;
 
-/* With no `out`, a run packs `w` into `packed`, and its jobs count up to `pack_jobs`. */
+/* `packed` serves where a plan has `shared_panels`. */
 typedef struct {
     void *out;
     const void *x, *w;
@@ -143,11 +201,65 @@ typedef enum {
     DSP_OVERFLOW    /* packing found weights for which integer Winograd would not be exact */
 } dsp_status;
 
+/* An algorithm that may get a problem, and what tuning has found for it. A 0 leaves the choice to the planner. */
+typedef struct {
+    dsp_algorithm algorithm;
+    int tile;                                 /* Winograd: outputs per tile along an axis */
+    int threads, math;                        /* a count; 1 + a dsp_math, which is taken if it suits */
+    int pixels, lines, outputs, sweep, tiles; /* percentages of the planner's block sizes */
+} dsp_contender;
+
+/* Cuts a problem into jobs and prices it, or returns why this algorithm cannot run it. Types are not checked. */
+const char *dsp_plan_problem(dsp_plan *plan, const dsp_machine *cpu, const dsp_problem *problem,
+                             const dsp_contender *contender);
 void dsp_prepare(dsp_plan *plan);
-/* Integer Winograd proves its weights safe for a zero point in the middle of x's range, or else for any. */
-bool dsp_zero_is_central(const dsp_plan *plan, const dsp_values *values);
+
+/* Equal forms of the same weights and their zero points are packed alike. */
+typedef struct {
+    int64_t words[32];
+} dsp_form;
+
+void dsp_packed_form(const dsp_plan *plan, const dsp_values *values, dsp_form *form);
+
+/* `dsp_pack` reads only `w` and writes `packed`, and its jobs count up to `pack_jobs`. */
+dsp_status dsp_pack(const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays, int64_t first_job,
+                    int64_t end_job);
 dsp_status dsp_run(const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays, int64_t first_job,
                    int64_t end_job);
+
+/* ---- Routes: what Python decides once for a class of calls, so that C can serve any size ---- */
+
+enum { DSP_ROUTE_AXES = 8, DSP_ROUTE_BIDS = 8 };
+
+/* For each axis of a problem's operand, that of the caller's array, or -1 for a new one. */
+typedef struct {
+    int ndim, axes[DSP_ROUTE_AXES];
+} dsp_view;
+
+/* Seconds. */
+typedef struct {
+    double fixed, per_output, per_mac, per_byte;
+} dsp_cost;
+
+/* How a window's outputs follow from the input's size. */
+typedef enum { DSP_ROUNDED_DOWN, DSP_ROUNDED_UP, DSP_SAME, DSP_SAME_LOWER, DSP_FIXED } dsp_sizing;
+
+typedef struct {
+    const dsp_machine *cpu;
+    dsp_problem problem; /* with the sizes of the last call */
+    dsp_values values;   /* of a call with no Quant */
+    dsp_view x, w, out;
+    dsp_sizing sizing;
+    int result_ndim, result_order[DSP_ROUTE_AXES]; /* the caller's axes in memory, slowest first */
+    bool needs_larger_x;                           /* otherwise x and w would change places */
+    bool gives_scalars;                            /* for results with no axes */
+    bool is_final;                                 /* made for one size, with the store already asked */
+
+    int contender_count, rival_count;
+    dsp_contender contenders[DSP_ROUTE_BIDS];
+    dsp_cost original;               /* of NumPy's or SciPy's own function; infinite if there is none */
+    dsp_cost rivals[DSP_ROUTE_BIDS]; /* the least that each candidate can take which only Python can price */
+} dsp_route;
 
 /* ---- Products in another library's CBLAS ---- */
 
@@ -162,7 +274,7 @@ typedef struct {
     bool wide_integers, a_transposed, b_transposed;
     int64_t m, n, k, lda, ldb, ldc;
     int axis_count;
-    dsp_blas_axis axes[64]; /* NumPy's limit */
+    dsp_blas_axis axes[DSP_MAX_AXES];
 } dsp_blas_batch;
 
 void dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c);

@@ -33,8 +33,11 @@ extern const dsp_driver dsp_direct_driver, dsp_depthwise_driver, dsp_winograd_dr
 
 /* ---- call.c ---- */
 
-/* Set up a call, and return the function that does each of its jobs. */
-dsp_job *dsp_begin(dsp_call *call, const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays);
+/* Set up a call, and return the driver that has its jobs. */
+const dsp_driver *dsp_begin(dsp_call *call, const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays);
+
+/* Integer Winograd proves its weights safe for a zero point in the middle of x's range, or else for any. */
+bool dsp_zero_is_central(const dsp_plan *plan, const dsp_values *values);
 
 INLINE void dsp_fail(dsp_call *call, dsp_status status) { __atomic_store_n(&call->status, status, __ATOMIC_RELAXED); }
 INLINE bool dsp_failed(const dsp_call *call) { return __atomic_load_n(&call->status, __ATOMIC_RELAXED) != DSP_OK; }

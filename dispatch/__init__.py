@@ -4,14 +4,13 @@ import importlib as _importlib
 import typing as _typing
 
 from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
+from dispatch.calling.operands import prepack
+from dispatch.calling.records import Call, scope
 from dispatch.core import thread_control as _thread_control
-from dispatch.core.calls import Call, scope
 from dispatch.core.errors import UnsupportedError
-from dispatch.core.prepacked import Prepacked
 from dispatch.core.quant import Quant
 from dispatch.core.settings import config, configure
 from dispatch.core.version import VERSION as _VERSION
-from dispatch.ops.arrays import prepack
 from dispatch.ops.conv import conv1d, conv2d, conv3d
 from dispatch.ops.matmul import batch_matmul, dense, matmul
 from dispatch.ops.pool import (
@@ -29,17 +28,18 @@ from dispatch.ops.pool import (
     max_pool3d,
 )
 from dispatch.ops.softmax import softmax
+from dispatch.problems.prepacked import Prepacked
 
 if _typing.TYPE_CHECKING:
     from dispatch import ndimage, signal
-    from dispatch.ops.explain import Candidate, Explanation, explain, tune
-    from dispatch.ops.numpy_filters import convolve, correlate
+    from dispatch.calling.explain import Candidate, Explanation, explain, tune
+    from dispatch.dropin.numpy_filters import convolve, correlate
     from dispatch.report.profile import Profile, profile
 else:
     # These load on first use, which keeps the import short for those who only run layers.
     _HOMES = {
-        **dict.fromkeys(("Candidate", "Explanation", "explain", "tune"), "ops.explain"),
-        **dict.fromkeys(("convolve", "correlate"), "ops.numpy_filters"),
+        **dict.fromkeys(("Candidate", "Explanation", "explain", "tune"), "calling.explain"),
+        **dict.fromkeys(("convolve", "correlate"), "dropin.numpy_filters"),
         **dict.fromkeys(("Profile", "profile"), "report.profile"),
         **{name: name for name in ("ndimage", "signal")},
     }

@@ -3,7 +3,7 @@
 from dispatch.bindings import cblas
 from dispatch.blas.estimates import Speed
 from dispatch.blas.implementations import Gemm, Im2col
-from dispatch.core.problems import ProductProblem
+from dispatch.problems import ProductProblem
 
 
 def _speed(problem: ProductProblem) -> Speed:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 from dispatch.bindings import cublas
 from dispatch.bindings.cublas import Matrices
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array, Shape, dense_strides
 from dispatch.core.dtypes import DType
-from dispatch.core.implementation import Arguments, Parameters, Plan
-from dispatch.core.problems import MatmulProblem, Operand, Shape, dense_strides
 from dispatch.cuda import cost, staging
 from dispatch.cuda.arithmetic import (
     INT8,
@@ -27,6 +25,8 @@ from dispatch.cuda.family import OnCublas
 from dispatch.cuda.geometry import Axis, stack
 from dispatch.cuda.im2col import Im2col
 from dispatch.cuda.winograd import Winograd
+from dispatch.problems import MatmulProblem, Operand
+from dispatch.problems.implementation import Arguments, Parameters, Plan
 
 _MAX_SIZE = 2**31 - 1
 _MOST_CALLS = 1024
@@ -114,7 +114,7 @@ def _multiplier(problem: MatmulProblem, layout: _Layout, sums_type: DType) -> Ca
         Matrices(sums_type, False, rows.out or columns, batch.out),
     )
     sizes = (batch.size, rows.size, columns, depth)
-    return cublas.multiplier(problem.device, *sizes, *matrices, problem.sum_type, uses_tf32(problem))
+    return cublas.multiplier(problem.device.number, *sizes, *matrices, problem.sum_type, uses_tf32(problem))
 
 
 class Gemm(OnCublas[MatmulProblem]):

@@ -9,14 +9,14 @@ from dispatch.bindings import cudnn, cudnn_graph, cudnn_legacy
 from dispatch.bindings.cudnn_graph import Fusion
 from dispatch.core.dtypes import FLOAT32, INT32
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Parameters, Plan
-from dispatch.core.problems import SMOOTH_ACTIVATIONS, ConvProblem
 from dispatch.cuda import cost
 from dispatch.cuda.arithmetic import INT8, int8_refusal, operand_type, without_zero_points
 from dispatch.cuda.epilogue import bias_type, type_refusal
 from dispatch.cuda.family import OnGpu
 from dispatch.cuda.geometry import channels_last
 from dispatch.cuda.lowering import MAX_ELEMENTS, Lowered, Recipe, Runner, allows_tf32, convolution, images_per_call
+from dispatch.problems import SMOOTH_ACTIVATIONS, ConvProblem
+from dispatch.problems.implementation import Parameters, Plan
 
 _MOST_ENGINES = 10  # that tuning tries
 
@@ -85,14 +85,14 @@ class Legacy(_Cudnn):
     def estimate(self, problem: ConvProblem) -> float:
         return cost.seconds(problem, 1.0 if self._algorithm == "auto" else 0.8)
 
-    def _choose(self, device: str, described: cudnn.Convolution) -> Iterator[Runner]:
+    def _choose(self, device: int, described: cudnn.Convolution) -> Iterator[Runner]:
         if self._algorithm == "auto":
             return cudnn_legacy.ranked(device, described)
         return iter([cudnn_legacy.named(device, described, self._algorithm)])
 
     def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
         recipe = _plain_recipe(problem, symmetric=True)
-        return Lowered(self.name, problem, recipe, functools.partial(self._choose, problem.device))
+        return Lowered(self.name, problem, recipe, functools.partial(self._choose, problem.device.number))
 
 
 def _fused_recipe(problem: ConvProblem) -> Recipe | None:
@@ -118,7 +118,7 @@ def _graph_recipes(problem: ConvProblem) -> Iterator[Recipe]:
     yield _plain_recipe(problem, symmetric=True)
 
 
-def _engines(device: str, recipe: Recipe, described: cudnn.Convolution) -> Iterator[Runner]:
+def _engines(device: int, recipe: Recipe, described: cudnn.Convolution) -> Iterator[Runner]:
     """cuDNN's last resorts are so slow that another recipe is better, if one is left."""
     last_resorts = recipe.symmetric or recipe.operand_type == INT8
     return cudnn_graph.ranked(device, described, recipe.fusion, last_resorts)
@@ -144,7 +144,9 @@ class Graph(_Cudnn):
     def variants(self, problem: ConvProblem) -> Sequence[Parameters]:
         for recipe in _graph_recipes(problem):
             with contextlib.suppress(Declined):
-                engines = _engines(problem.device, recipe, convolution(problem, recipe, images_per_call(problem)))
+                engines = _engines(
+                    problem.device.number, recipe, convolution(problem, recipe, images_per_call(problem))
+                )
                 if count := len(list(itertools.islice(engines, _MOST_ENGINES))):
                     return [{"engine": rank} for rank in range(1, count)]
         return ()
@@ -158,7 +160,7 @@ class Graph(_Cudnn):
 
     def _plan(self, problem: ConvProblem, recipe: Recipe, rank: int) -> Plan:
         def choose(described: cudnn.Convolution) -> Iterator[Runner]:
-            engines = _engines(problem.device, recipe, described)
+            engines = _engines(problem.device.number, recipe, described)
             leaders = list(itertools.islice(engines, max(rank, 0) + 1))
             return itertools.chain(leaders[-1:], leaders[:-1], engines)
 

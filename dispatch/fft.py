@@ -9,13 +9,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array, Padding, Shape
 from dispatch.core.dtypes import FLOAT64, INT64, DType, is_integer
-from dispatch.core.epilogue import finish
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
-from dispatch.core.overlap_save import Shapes, choose_blocks, convolve
-from dispatch.core.problems import ConvProblem, FilterProblem, Padding, Shape
+from dispatch.lowering.epilogue import finish
+from dispatch.lowering.overlap_save import Shapes, choose_blocks, convolve
+from dispatch.problems import ConvProblem, FilterProblem
+from dispatch.problems.implementation import Arguments, Bid, Cost, Implementation, Parameters, Plan
 
 Convolve: TypeAlias = Callable[[Array, Array], Array]
 Sliding = TypeVar("Sliding", ConvProblem, FilterProblem)
@@ -125,6 +125,12 @@ class _Sums:
         return sums
 
 
+def _least_cost(problem: ConvProblem | FilterProblem) -> Cost:
+    """Two transforms, and for a layer one product of spectra for each pair of channels."""
+    inputs = problem.w.shape[1] if isinstance(problem, ConvProblem) else 1
+    return Cost(1.4e-4, per_output=(2e-9 + inputs * 1e-9) / problem.threads)
+
+
 class _Fft(Implementation[Sliding]):
     name = "scipy.fft"
 
@@ -142,6 +148,10 @@ class _Fft(Implementation[Sliding]):
         return None
 
     def refusal(self, problem: Sliding) -> str | None:
+        return self.type_refusal(problem)
+
+    def type_refusal(self, problem: Sliding) -> str | None:
+        """One that holds at every size."""
         if problem.sum_type.char not in "fdFDbBhHiIlLqQ":
             return f"It has no transform for sums of {problem.sum_type}."
         if problem.precision == "strict" and not is_integer(problem.sum_type):
@@ -149,7 +159,10 @@ class _Fft(Implementation[Sliding]):
         return None
 
     def estimate(self, problem: Sliding) -> float:
-        return self.sums(problem).seconds
+        return max(self.sums(problem).seconds, _least_cost(problem).seconds(problem))
+
+    def bid(self, problem: Sliding, parameters: Parameters) -> Bid | None:
+        return None if self.type_refusal(problem) else Bid(_least_cost(problem))
 
 
 class ConvFft(_Fft[ConvProblem]):
@@ -159,15 +172,16 @@ class ConvFft(_Fft[ConvProblem]):
         spans = ((taps - 1) * gap + 1 for taps, gap in zip(problem.kernel, problem.dilation, strict=True))
         return _Sums(problem, problem.x.shape, (*problem.w.shape[:2], *spans), problem.padding, None)
 
-    def refusal(self, problem: ConvProblem) -> str | None:
+    def type_refusal(self, problem: ConvProblem) -> str | None:
         if problem.epilogue.quant:
             return "It has no zero points or scales."
         if max(problem.kernel) == 1:
             return "A kernel of one tap leaves nothing to transform."
-        if reason := super().refusal(problem):
+        return super().type_refusal(problem)
+
+    def refusal(self, problem: ConvProblem) -> str | None:
+        if (reason := self.type_refusal(problem)) or problem.is_empty:
             return reason
-        if problem.is_empty:
-            return None
         if max(map(max, problem.padding)) * max(problem.stride + problem.dilation) > 1 << 24:
             return "It would fill in all the padding and the gaps, which are too wide."
         sums = self.sums(problem)
@@ -205,12 +219,12 @@ class FilterFft(_Fft[FilterProblem]):
             edge = {"constant_values": filter.fill}
         return _Sums(problem, (1, 1, *problem.x.shape), (1, 1, *filter.kernel), filter.padding, edge)
 
-    def refusal(self, problem: FilterProblem) -> str | None:
+    def type_refusal(self, problem: FilterProblem) -> str | None:
         if problem.filter.is_ndimage and is_integer(problem.out.dtype):
             return "Its rounding errors would change which way ndimage's integer results are truncated."
         if problem.filter.sums_directly and problem.precision != "fast" and not is_integer(problem.sum_type):
             return 'The original sums directly, so this call does too below precision="fast".'
-        return super().refusal(problem)
+        return super().type_refusal(problem)
 
     def plan(self, problem: FilterProblem, parameters: Parameters) -> Plan:
         sums, filter = self.sums(problem), problem.filter

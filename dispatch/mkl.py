@@ -9,12 +9,12 @@ from dispatch.bindings.native import machine
 from dispatch.blas import batches
 from dispatch.blas.estimates import Speed
 from dispatch.blas.implementations import Gemm, Im2col
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array, dense_strides
 from dispatch.core.dtypes import INT32
-from dispatch.core.epilogue import finish
-from dispatch.core.implementation import Arguments, Parameters, Plan
-from dispatch.core.problems import MatmulProblem, Operand, ProductProblem, dense_strides
 from dispatch.core.quant import Quant
+from dispatch.lowering.epilogue import finish
+from dispatch.problems import MatmulProblem, Operand, ProductProblem
+from dispatch.problems.implementation import Arguments, Parameters, Plan
 
 MAX_8_BIT_DEPTH = 2**31 // (255 * 128)  # MKL does not promise to wrap beyond int32
 

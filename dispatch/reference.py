@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dispatch.core.devices import Array, array_module
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT64, INT64, is_integer
-from dispatch.core.epilogue import along_axis, finish
-from dispatch.core.implementation import Arguments, Implementation, P, Parameters, Plan
-from dispatch.core.pieces import piece_shape, pieces
-from dispatch.core.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
+from dispatch.lowering.epilogue import along_axis, finish
+from dispatch.lowering.pieces import piece_shape, pieces
+from dispatch.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
+from dispatch.problems.implementation import Arguments, Implementation, P, Parameters, Plan
 
 # About a third of a second, in a BLAS and in NumPy's own loops.
 BLAS_PIECE_MACS, LOOP_PIECE_MACS = 1e10, 1e8
@@ -145,7 +145,7 @@ class Reference(Implementation[P]):
 
     def plan(self, problem: P, parameters: Parameters) -> Plan:
         """Unlike the others it takes empty problems, on everybody's behalf."""
-        return functools.partial(self._run, array_module(problem.device), problem)
+        return functools.partial(self._run, problem.device.xp, problem)
 
     def _run(self, xp: Any, problem: P, arguments: Arguments) -> None:
         if problem.out.size:

@@ -69,7 +69,7 @@ class Matrices(NamedTuple):
 
 
 def multiplier(
-    device: str,
+    device: int,
     count: int,
     m: int,
     n: int,

@@ -1,15 +1,14 @@
 """cuDNN, loaded on first use: its errors, its handles, and the convolution that both of its interfaces describe."""
 
 import functools
-import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dispatch.bindings import cublas, nvidia
+from dispatch.core.arrays import Padding, Shape, channels_last_order, true_strides
 from dispatch.core.dtypes import FLOAT32, INT32, DType, at_least_float32
 from dispatch.core.errors import Declined
-from dispatch.core.problems import Padding, Shape, channels_last_order
 
 ffi = nvidia.declared("cudnn")
 
@@ -93,5 +92,4 @@ class Convolution(NamedTuple):
 
     def strides(self, shape: Shape) -> Shape:
         """cuDNN tells the memory order from the strides, so even an axis of one element needs its true stride."""
-        order = channels_last_order(len(shape)) if self.channels_last else tuple(range(len(shape)))
-        return tuple(math.prod(shape[later] for later in order[order.index(axis) + 1 :]) for axis in sorted(order))
+        return true_strides(shape, channels_last_order(len(shape)) if self.channels_last else None)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from dispatch.bindings import native
 from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handles, load
 from dispatch.bindings.nvidia import ALIGNMENT, addresses
+from dispatch.core.arrays import Shape
 from dispatch.core.dtypes import FLOAT64, DType
 from dispatch.core.errors import Declined
-from dispatch.core.problems import Shape
 
 _MOST_NOTES = 32
 # The C type of each kind of attribute. The other kinds are enumerations.
@@ -114,7 +114,7 @@ def _pointwise(convolution: Convolution, x: Descriptor, addend: Descriptor | Non
     return (operation if addend is None else operation.link("BDESC", addend)).finalize()
 
 
-def _graph(device: str, convolution: Convolution, fusion: Fusion) -> Descriptor:
+def _graph(device: int, convolution: Convolution, fusion: Fusion) -> Descriptor:
     # The precompiled engines know one order only: residual, bias, ReLU.
     per_channel = (1, convolution.y[1], *(1 for _ in convolution.stride))
     addends = ((_RESIDUAL, convolution.y, fusion.residual), (_BIAS, per_channel, fusion.bias))
@@ -143,7 +143,7 @@ def _is_allowed(convolution: Convolution, configuration: Descriptor) -> bool:
 class Engine:
     """A finished execution plan."""
 
-    def __init__(self, device: str, configuration: Descriptor, fusion: Fusion) -> None:
+    def __init__(self, device: int, configuration: Descriptor, fusion: Fusion) -> None:
         plan = Descriptor("EXECUTION_PLAN").set("HANDLE", "HANDLE", handles.get(device))
         self._device, self._plan = device, plan.link("ENGINE_CONFIG", configuration).finalize()
         (self.workspace_bytes,) = plan.get("WORKSPACE_SIZE", "INT64")
@@ -161,7 +161,7 @@ class Engine:
             check(status)
 
 
-def ranked(device: str, convolution: Convolution, fusion: Fusion, last_resorts: bool) -> Iterator[Engine]:
+def ranked(device: int, convolution: Convolution, fusion: Fusion, last_resorts: bool) -> Iterator[Engine]:
     """Those that the precision allows, in the order of cuDNN's heuristic, which runs nothing."""
     lib, graph = load(), _graph(device, convolution, fusion)
     for mode in (lib.CUDNN_HEUR_MODE_A, *[lib.CUDNN_HEUR_MODE_FALLBACK] * last_resorts):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from dispatch.bindings.cudnn import Convolution, check, data_type, ffi, handles, has_part, load
+from dispatch.core.arrays import Shape
 from dispatch.core.dtypes import FLOAT64
 from dispatch.core.errors import Declined
-from dispatch.core.problems import Shape
 
 PLAIN_SUMS = ("implicit_gemm", "implicit_precomp_gemm", "gemm", "direct")
 TRANSFORMS = ("fft", "fft_tiling", "winograd", "winograd_nonfused")
@@ -59,7 +59,7 @@ def describe(convolution: Convolution, math: int) -> tuple[Any, Any, Any, Any]:
 class Algorithm:
     """One way to run a convolution. Nothing in it changes, so threads can share it."""
 
-    def __init__(self, device: str, convolution: Convolution, number: int, math: int) -> None:
+    def __init__(self, device: int, convolution: Convolution, number: int, math: int) -> None:
         self._device, self._number, self._descriptors = device, number, describe(convolution, math)
         size = ffi.new("size_t *")
         check(load().cudnnGetConvolutionForwardWorkspaceSize(handles.get(device), *self._descriptors, number, size))
@@ -76,11 +76,11 @@ class Algorithm:
         check(lib.cudnnConvolutionForward(handle, *operands, *result))
 
 
-def named(device: str, convolution: Convolution, algorithm: str) -> Algorithm:
+def named(device: int, convolution: Convolution, algorithm: str) -> Algorithm:
     return Algorithm(device, convolution, _number(algorithm), _widest_math(convolution))
 
 
-def ranked(device: str, convolution: Convolution) -> Iterator[Algorithm]:
+def ranked(device: int, convolution: Convolution) -> Iterator[Algorithm]:
     """Those that the precision allows, in the order of cuDNN's heuristic, which runs nothing."""
     lib, widest = load(), _widest_math(convolution)
     results, count = ffi.new("cudnnConvolutionFwdAlgoPerf_t[]", _MOST_RESULTS), ffi.new("int *")

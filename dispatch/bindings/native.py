@@ -20,7 +20,7 @@ class Machine(NamedTuple):
     l3_bytes: int
     isa: str
     left_out: Mapping[str, str]  # the other instruction sets that would be faster, and why each is not used
-    kernels: Any
+    for_planning: Any  # a `dsp_machine`
 
 
 def address(array: NDArray[Any]) -> Any:
@@ -78,6 +78,7 @@ def machine() -> Machine:
     # Where the system does not tell, assume small caches: blocks that are too small cost less than the reverse.
     caches = ((1, cpu.l1_bytes, 32 << 10), (2, cpu.l2_bytes, 512 << 10), (3, cpu.l3_bytes, 4 << 20))
     l1, l2, l3 = (size if size > 0 else _listed_cache_bytes(level) or usual for level, size, usual in caches)
-    return Machine(
-        _text(cpu.name) or os.uname().machine, _text(cpu.vendor), l1, l2, l3, picked, left_out, isas[picked].kernels
-    )
+    kernels = isas[picked].kernels
+    shapes = [lib.dsp_shape(kernels, math) for math in range(lib.DSP_MATHS)]
+    for_planning = ffi.new("dsp_machine *", (l1, l2, l3, kernels, shapes))
+    return Machine(_text(cpu.name) or os.uname().machine, _text(cpu.vendor), l1, l2, l3, picked, left_out, for_planning)

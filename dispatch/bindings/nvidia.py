@@ -9,7 +9,7 @@ from typing import Any
 
 import cffi
 
-from dispatch.core.devices import bind_context, current
+from dispatch.bindings.cupy import cupy
 
 ALIGNMENT = 16  # bytes, of every pointer that cuDNN gets; below it there are no tensor cores
 
@@ -52,10 +52,10 @@ def addresses(ffi: Any, lib: Any, functions: tuple[str, ...]) -> dict[str, int]:
     return {name: int(ffi.cast("uintptr_t", getattr(lib, name))) for name in functions}
 
 
-class _Borrowed(dict[str, Any]):
+class _Borrowed(dict[int, Any]):
     """One thread's handles by device, which go back to the spares when it ends."""
 
-    def __init__(self, spares: dict[str, list[Any]]) -> None:
+    def __init__(self, spares: dict[int, list[Any]]) -> None:
         self.spares = spares
 
     def __del__(self) -> None:
@@ -66,15 +66,16 @@ class _Borrowed(dict[str, Any]):
 class Handles(threading.local):
     """One handle per thread and device. None is ever destroyed, since that would wait for the whole GPU."""
 
-    def __init__(self, create: Callable[[], Any], spares: defaultdict[str, list[Any]]) -> None:
+    def __init__(self, create: Callable[[], Any], spares: defaultdict[int, list[Any]]) -> None:
         # This runs again in each thread, with the same arguments.
         self._create, self._own = create, _Borrowed(spares)
 
-    def get(self, device: str) -> Any:
+    def get(self, device: int) -> Any:
         handle = self._own.get(device)
         if handle is None:
-            with current(device):
-                bind_context(device)
+            with cupy().cuda.Device(device):
+                # A new thread has a current GPU but no context on it, and CuPy binds one only for its own launches.
+                cupy().cuda.runtime.setDevice(device)
                 try:
                     handle = self._own.spares[device].pop()
                 except IndexError:

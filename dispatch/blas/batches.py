@@ -8,11 +8,11 @@ import numpy as np
 
 from dispatch.bindings.blas import Library
 from dispatch.bindings.native import address, ffi, lib
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import DType
 from dispatch.core.errors import Declined
-from dispatch.core.pieces import piece_shape, pieces
-from dispatch.core.problems import Operand
+from dispatch.lowering.pieces import piece_shape, pieces
+from dispatch.problems import Operand
 
 Multiply: TypeAlias = Callable[[Array, Array, Array], None]
 

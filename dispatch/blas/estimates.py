@@ -3,13 +3,15 @@
 import math
 from typing import NamedTuple
 
-from dispatch.bindings.native import lib, machine
+from dispatch.bindings.native import lib
 from dispatch.blas import batches, im2col
-from dispatch.core import costs
 from dispatch.core.dtypes import FLOAT32, is_integer
-from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.lowering import costs
+from dispatch.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.problems.implementation import Cost
 
-_CALL_SECONDS, _BLOCK_SECONDS, _MATRIX_SECONDS = 1e-5, 6e-5, 1.5e-7
+_CALL_SECONDS = 1e-5 + costs.PLANNING_SECONDS
+_BLOCK_SECONDS, _MATRIX_SECONDS = 6e-5, 1.5e-7
 _THREADED_MACS = 1e6  # smaller products stay on one thread
 _LEAST_BYTES_PER_CYCLE = 32  # a BLAS has vector kernels even where ours are portable C
 
@@ -20,13 +22,25 @@ class Speed(NamedTuple):
     splits_batches: bool  # over its threads
 
 
+def _peak_macs(problem: ProductProblem) -> float:
+    """Real ones, per second and thread."""
+    dtype = FLOAT32 if is_integer(problem.sum_type) else problem.sum_type
+    real_bytes = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    rates = [costs.peak_macs(dtype), _LEAST_BYTES_PER_CYCLE / real_bytes * costs.CLOCK]
+    if is_integer(problem.sum_type):  # bytes, on the same dot-product instructions as our own kernels
+        rates += map(costs.macs_per_second, (lib.DSP_MATH_I8, lib.DSP_MATH_I8_TILES))
+    return max(rates)
+
+
+def least_cost(problem: ProductProblem, speed: Speed) -> Cost:
+    """No size is estimated at less."""
+    real_macs = 4 if problem.sum_type.kind == "c" else 1
+    return Cost(costs.PLANNING_SECONDS, per_mac=real_macs / (speed.share * _peak_macs(problem) * speed.threads))
+
+
 def _gemm_seconds(problem: ProductProblem, speed: Speed, m: int, n: int, k: int) -> float:
     dtype = FLOAT32 if is_integer(problem.sum_type) else problem.sum_type
-    parts = 2 if dtype.kind == "c" else 1
-    peak = max(costs.peak_macs(dtype), _LEAST_BYTES_PER_CYCLE * parts / dtype.itemsize * costs.CLOCK)
-    if is_integer(problem.sum_type):  # bytes, on the same dot-product instructions as our own kernels
-        shapes = (lib.dsp_shape(machine().kernels, kind) for kind in (lib.DSP_MATH_I8, lib.DSP_MATH_I8_TILES))
-        peak = max([peak, *(shape.macs_per_cycle * costs.CLOCK for shape in shapes if shape)])
+    parts, peak = 2 if dtype.kind == "c" else 1, _peak_macs(problem)
     count = problem.macs / (m * n * k)
     shared = problem.macs if speed.splits_batches else m * n * k
     threads = speed.threads if shared * parts**2 >= _THREADED_MACS else 1

@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from dispatch.bindings.blas import Library
 from dispatch.blas.batches import Multiply, prepare
-from dispatch.core.devices import Array
-from dispatch.core.implementation import Arguments
-from dispatch.core.problems import ConvProblem, Operand, Shape, dense_strides
+from dispatch.core.arrays import Array, Shape, dense_strides
+from dispatch.problems import ConvProblem, Operand
+from dispatch.problems.implementation import Arguments
 
 BLOCK_BYTES = 4 << 20
 

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from dispatch.bindings.blas import Library
 from dispatch.blas import batches, im2col
-from dispatch.blas.estimates import Speed, convolution_seconds, product_seconds
-from dispatch.core.epilogue import finish
-from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
-from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.blas.estimates import Speed, convolution_seconds, least_cost, product_seconds
+from dispatch.lowering.epilogue import finish
+from dispatch.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.problems.implementation import Arguments, Bid, Implementation, Parameters, Plan
 
 P = TypeVar("P", bound=ProductProblem)
 
@@ -35,6 +35,9 @@ class BlasImplementation(Implementation[P]):
         if types == {problem.sum_type} and problem.sum_type.char in "fdFD":
             return None
         return "BLAS needs both operands and the result in one of float32, float64, complex64 and complex128."
+
+    def bid(self, problem: P, parameters: Parameters) -> Bid | None:
+        return None if self.type_refusal(problem) else Bid(least_cost(problem, self.speed(problem)))
 
     def with_epilogue(self, problem: P, write_sums: Plan) -> Plan:
         at_most = self.library().at_most

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dispatch.choice import table
-from dispatch.core.devices import Array, array_module
+from dispatch.choice.selection import planned
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT32, FLOAT64, DType, is_bfloat16, is_float, is_integer
-from dispatch.core.implementation import Arguments
-from dispatch.core.problems import Operand, Problem, ProductProblem
 from dispatch.core.quant import Quant
+from dispatch.devices import Device, device_of
+from dispatch.problems import Operand, Problem, ProductProblem
+from dispatch.problems.implementation import Arguments
 
 _INTEGER_SPREAD = 50  # about that of quantized weights; the ends of an 8-bit range occur too
 _MOST_DRAWS = 1_000_003  # longer arrays repeat these. It is a prime, so that no stride falls in step with it.
@@ -55,10 +57,8 @@ def _random(random: np.random.Generator, count: int, dtype: DType, spread: float
 
 def _placed(memory: Array, operand: Operand) -> Array:
     """`memory` seen with the operand's shape and strides."""
-    start, strides = _span(operand)[0], tuple(stride * operand.dtype.itemsize for stride in operand.strides)
-    if isinstance(memory, np.ndarray):
-        return np.ndarray(operand.shape, operand.dtype, memory, start * operand.dtype.itemsize, strides)
-    return type(memory)(operand.shape, operand.dtype, memory[start:].data, strides)
+    strides = tuple(stride * operand.dtype.itemsize for stride in operand.strides)
+    return device_of(memory).strided(memory, _span(operand)[0], operand.shape, strides)
 
 
 def _quant(problem: ProductProblem) -> Quant:
@@ -72,7 +72,7 @@ def _quant(problem: ProductProblem) -> Quant:
 
 def sample_arguments(problem: Problem) -> Arguments:
     """Seeded values for a problem that is not empty. Float results are of about unit size."""
-    random, xp = np.random.default_rng(0), array_module(problem.device)
+    random, xp = np.random.default_rng(0), problem.device.xp
 
     def array(operand: Operand, spread: float = 1) -> Array:
         count = _span(operand)[1]
@@ -97,8 +97,8 @@ def sample_arguments(problem: Problem) -> Arguments:
     return arguments
 
 
-def _blank(operand: Operand, device: str) -> Array:
-    return _placed(array_module(device).zeros(_span(operand)[1], operand.dtype), operand)
+def _blank(operand: Operand, device: Device) -> Array:
+    return _placed(device.xp.zeros(_span(operand)[1], operand.dtype), operand)
 
 
 def spoil(out: Array) -> None:
@@ -124,7 +124,7 @@ class Answer:
             problem = dataclasses.replace(problem, sum_type=wide, out=problem.out._replace(dtype=wide))
             arguments = dataclasses.replace(arguments, x=_widened(arguments.x), w=_widened(arguments.w))
         out = _blank(problem.out, problem.device)
-        table.implementations(problem)[-1].plan(problem, {})(dataclasses.replace(arguments, out=out))
+        planned(table.implementations(problem)[-1], problem, {})(dataclasses.replace(arguments, out=out))
         self._values = out
         self._wide = np.promote_types(self._values.dtype, FLOAT64)
         # A result of a few sums may be small by chance, though its terms are not.

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dispatch.choice import table
 from dispatch.core import settings
-from dispatch.core.devices import current
 from dispatch.core.errors import Declined, UnsupportedError
-from dispatch.core.implementation import Arguments, Implementation, Parameters, Plan
-from dispatch.core.problems import Problem
+from dispatch.problems import Problem
+from dispatch.problems.implementation import Arguments, Composite, Implementation, Parameters, Plan
 
 if TYPE_CHECKING:
     from dispatch.choice import store
+
+MAX_SELECTIONS = 2048
+
+# The product of the operands' sizes, for each stored entry. C leaves problems of these sizes to Python.
+tuned_sizes: set[int] = set()
+on_tuned: list[Callable[[], None]] = []
+_selections: dict[tuple[Problem, str | None, frozenset[str]], Selection] = {}
+settings.on_change.append(_selections.clear)
 
 
 class Entry(NamedTuple):
@@ -29,7 +36,7 @@ class Entry(NamedTuple):
 
     def plan(self) -> Plan:
         runner = table.implementations(self.problem)[-1] if self.problem.is_empty else self.implementation
-        return runner.plan(self.problem, self.parameters)
+        return planned(runner, self.problem, self.parameters)
 
     def is_named(self, impl: str) -> bool:
         return impl in self.implementation.names
@@ -68,22 +75,30 @@ def _rank(entry: Entry) -> tuple[bool, bool, float]:
     return entry.refusal is not None, last_resort, math.inf if entry.seconds is None else entry.seconds
 
 
-def _is_current(entry: Entry, measured: store.Measured | None) -> bool:
-    if measured is None or entry.obstacle() or measured.version != entry.implementation.version():
+def _is_current(entry: Entry | None, record: store.Record) -> bool:
+    """Whether it was measured with the library that is here now. Our own versions all count as one."""
+    measured = None if entry is None else record.candidates.get(entry.implementation.name)
+    if entry is None or measured is None or entry.obstacle():
         return False
-    with current(entry.problem.device):
-        return not measured.parameters or measured.parameters in entry.implementation.variants(entry.problem)
+    version = entry.implementation.version()
+    return measured.version == version or (version.startswith("dispatch ") and measured.version.startswith("dispatch "))
+
+
+def _surviving(entry: Entry, parameters: Parameters) -> Parameters:
+    """Block sizes that no longer exist give way to the defaults."""
+    with entry.problem.device.current():
+        return parameters if parameters and parameters in entry.implementation.variants(entry.problem) else {}
 
 
 def _as_stored(entries: list[Entry], record: store.Record) -> list[Entry] | None:
-    """The entries in their measured order. None unless the winner, as it is here, met what would run otherwise."""
+    """The entries in their measured order. None unless the winner, as it is here, met what would run otherwise.
+
+    Implementations that did not exist when it was measured do not count.
+    """
     winner = next((entry for entry in entries if entry.implementation.name == record.winner), None)
-    unmet = table.NEWCOMERS - record.candidates.keys()
-    rivals = (entry for entry in entries if entry.implementation.name not in unmet)
+    rivals = (entry for entry in entries if record.knew_of(entry.implementation.name))
     untuned = next((entry for entry in rivals if entry.obstacle() is None), None)
-    if not all(
-        each and _is_current(each, record.candidates.get(each.implementation.name)) for each in (winner, untuned)
-    ):
+    if not (_is_current(winner, record) and _is_current(untuned, record)):
         return None
     timed, others = [], []
     for entry in entries:
@@ -91,7 +106,7 @@ def _as_stored(entries: list[Entry], record: store.Record) -> list[Entry] | None
         if entry.refusal is not None or measured is None or measured.seconds is None:
             others.append(entry)
         elif entry is winner:
-            first = entry._replace(seconds=measured.seconds, parameters=measured.parameters)
+            first = entry._replace(seconds=measured.seconds, parameters=_surviving(entry, measured.parameters))
         else:
             timed.append(entry._replace(seconds=measured.seconds))
     return [first, *sorted(timed + others, key=_rank)]
@@ -114,6 +129,7 @@ class Selection:
         if record is not None and (entries := _as_stored(self.entries, record)):
             self.entries, self.source = entries, "stored" if impl is None else "forced"
         self._plans: dict[str, Plan] = {}
+        self._first: tuple[str, Plan] | None = None
 
     def eligible(self) -> list[Entry]:
         return [entry for entry in self.entries if self.impl is None or entry.is_named(self.impl)]
@@ -133,13 +149,24 @@ class Selection:
                 yield name, plan
 
     def first(self) -> tuple[str, Plan]:
-        reasons: dict[str, str] = {}
-        for choice in self.plans(reasons):
-            return choice
-        raise self._unsupported(reasons)
+        if self._first is None:
+            reasons: dict[str, str] = {}
+            self._first = next(self.plans(reasons), None)
+            if self._first is None:
+                raise self._unsupported(reasons)
+        return self._first
 
-    def run_after(self, name: str, declined: Declined, arguments: Arguments) -> str:
-        """Offer the values that `name` declined to the others, and say which of them ran."""
+    def run(self, arguments: Arguments) -> str:
+        """Says which implementation ran."""
+        name, plan = self._first or self.first()
+        try:
+            plan(arguments)
+        except Declined as declined:
+            return self._run_after(name, declined, arguments)
+        return name
+
+    def _run_after(self, name: str, declined: Declined, arguments: Arguments) -> str:
+        """Offer the values that `name` declined to the others."""
         reasons = {name: str(declined)}
         for other, plan in self.plans(reasons):
             if other not in reasons:
@@ -155,3 +182,48 @@ class Selection:
         subject = "nothing can" if self.impl is None else f"impl={self.impl!r} cannot"
         details = " ".join(f"{name}: {reason}" for name, reason in reasons.items())
         return UnsupportedError(f"{subject} run this {self.problem.op}. {details}")
+
+
+def selection_for(problem: Problem, impl: str | None) -> Selection:
+    """The one that equal problems share, with its plans."""
+    key = (problem, impl, settings.current().disable)
+    if (selection := _selections.get(key)) is None:
+        if len(_selections) >= MAX_SELECTIONS:
+            _selections.clear()
+        selection = _selections[key] = Selection(problem, impl)
+    return selection
+
+
+def _plan_part(problem: Problem, preferred: str | None) -> Plan:
+    try:
+        selection = selection_for(problem, preferred)
+        selection.first()
+    except UnsupportedError:
+        selection = selection_for(problem, None)
+
+    def run(arguments: Arguments) -> None:
+        selection.run(arguments)
+
+    return run
+
+
+def planned(implementation: Implementation[Any], problem: Problem, parameters: Parameters) -> Plan:
+    plan = implementation.plan(problem, parameters)
+    return plan.assemble(_plan_part) if isinstance(plan, Composite) else plan
+
+
+def refresh_tuned_sizes() -> None:
+    from dispatch.choice import store
+
+    tuned_sizes.update(store.new_sizes())
+
+
+def announce_tuned(problem: Problem) -> None:
+    """Make what was chosen for this problem stale. Like GPUs share their entries."""
+    line = problem.line(anywhere=True)
+    for key in _selections.copy():
+        if key[0].x == problem.x and key[0].line(anywhere=True) == line:
+            _selections.pop(key, None)
+    tuned_sizes.add(math.prod(operand.size for operand in problem.spelled().operands))
+    for listener in on_tuned:
+        listener()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import math
@@ -13,16 +12,33 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dispatch.core.implementation import Parameters
-from dispatch.core.machine import hardware
-from dispatch.core.notation import problem_line
-from dispatch.core.problems import Problem
+from dispatch.core import settings
+from dispatch.problems import Problem
+from dispatch.problems.implementation import Parameters
 
 FORMAT = 1
 MAX_ENTRY_BYTES = 1 << 16
 
 _OUR_FILE = re.compile(r"tuned-[0-9a-f]{32}\.json(\.[0-9a-f]{16}\.tmp)?")
 _unsaved: dict[Path, Record] = {}  # what could not be written still serves this process
+_listed: set[str] = set()  # the files that `new_sizes` has read
+_listed_at: list[tuple[str, int]] = []  # the folder then, and the time of its last change
+settings.on_change.extend((_listed.clear, _listed_at.clear))
+
+# The implementations of the first release, whose entries do not say which of them could not run.
+_FIRST_RELEASE = frozenset(
+    f"{family}.{algorithm}"
+    for family, algorithms in {
+        "native": "direct gemm winograd_f4 winograd_f2 depthwise planar few_rows small pool softmax",
+        "mkl": "gemm im2col",
+        "cblas": "gemm im2col",
+        "scipy": "fft",
+        "cudnn": "auto graph implicit_gemm implicit_precomp_gemm gemm direct fft fft_tiling winograd winograd_nonfused",
+        "cublas": "gemm",
+        "cuda": "direct gemm depthwise pool softmax",
+    }.items()
+    for algorithm in algorithms.split()
+)
 
 
 class Measured(NamedTuple):
@@ -36,6 +52,10 @@ class Record(NamedTuple):
     hardware: str
     winner: str
     candidates: dict[str, Measured]
+    passed_over: list[str] | None = None  # those that refused, were disabled or were absent
+
+    def knew_of(self, name: str) -> bool:
+        return name in self.candidates or name in (_FIRST_RELEASE if self.passed_over is None else self.passed_over)
 
 
 class UnreadableError(Exception):
@@ -46,15 +66,18 @@ class _NewerFormatError(UnreadableError):
     pass
 
 
-def folder() -> Path:
+def _folder_name() -> str:
     usual = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("DISPATCH_CACHE_DIR") or f"{usual}/dispatch"))
+    return os.path.expanduser(os.environ.get("DISPATCH_CACHE_DIR") or f"{usual}/dispatch")
+
+
+def folder() -> Path:
+    return Path(_folder_name())
 
 
 def key(problem: Problem) -> tuple[str, str]:
     """The problem's line and its hardware. Like GPUs share entries, whatever their numbers."""
-    anywhere = dataclasses.replace(problem, device=problem.device.partition(":")[0])
-    return problem_line(anywhere), hardware(problem.device)
+    return problem.line(anywhere=True), problem.device.model()
 
 
 def _path(line: str, machine: str) -> Path:
@@ -85,15 +108,17 @@ def read(path: Path) -> Record:
         candidates = {name: _measured(each) for name, each in _checked(fields["candidates"], dict).items()}
         line, machine, winner = (_checked(fields[name], str) for name in ("problem", "hardware", "winner"))
         _checked(candidates[winner].seconds, float)
+        if (passed_over := fields.get("passed_over")) is not None:
+            _checked(passed_over, list)
     except OSError as error:
         raise UnreadableError(error.strerror) from None
     except (ValueError, TypeError, KeyError, RecursionError):
         raise UnreadableError("it is damaged") from None
-    return Record(line, machine, winner, candidates)
+    return Record(line, machine, winner, candidates, passed_over)
 
 
 def load(problem: Problem) -> Record | None:
-    if not (_unsaved or os.path.isdir(folder())):
+    if not (_unsaved or os.path.isdir(_folder_name())):
         return None
     wanted = key(problem)
     path = _path(*wanted)
@@ -132,3 +157,20 @@ def files() -> list[Path]:
     if not folder().exists():
         return []
     return sorted(path for path in folder().iterdir() if _OUR_FILE.fullmatch(path.name) and not path.is_dir())
+
+
+def new_sizes() -> list[int]:
+    """The product of the operands' sizes, for each entry that has appeared since this was last asked."""
+    try:
+        state = _folder_name(), os.stat(_folder_name()).st_mtime_ns
+        paths = [] if _listed_at == [state] else [path for path in files() if str(path) not in _listed]
+    except (OSError, ValueError):
+        return []
+    sizes = []
+    for path in paths:
+        with contextlib.suppress(UnreadableError):
+            shapes = read(path).problem.partition(" --")[0].partition(" ")[2]
+            sizes.append(math.prod(map(int, re.findall("[0-9]{1,18}", shapes))))
+            _listed.add(str(path))
+    _listed_at[:] = [state]
+    return sizes

@@ -6,8 +6,8 @@ from typing import Any
 
 from dispatch.core import settings
 from dispatch.core.errors import UnsupportedError
-from dispatch.core.implementation import Implementation
-from dispatch.core.problems import Problem
+from dispatch.problems import Problem
+from dispatch.problems.implementation import Implementation
 
 _MODULES = {
     "cpu": (
@@ -15,7 +15,7 @@ _MODULES = {
         "dispatch.mkl",
         "dispatch.cblas",
         "dispatch.fft",
-        "dispatch.originals",
+        "dispatch.original",
         "dispatch.reference",
     ),
     "cuda": ("dispatch.cudnn", "dispatch.cublas", "dispatch.cuda", "dispatch.reference"),
@@ -23,23 +23,23 @@ _MODULES = {
 
 # Algorithm names that no longer exist. In `impl=` each stands for its family; `disable` ignores them.
 RETIRED: frozenset[str] = frozenset()
-# Those that came after the first tuning stores were written. An entry that never met them keeps its winner.
-NEWCOMERS = frozenset({"cublas.im2col", "cublas.winograd_f4"})
+BROUGHT_BY_OPERATORS: list[Implementation[Any]] = []  # these serve every device
 
 
 @functools.cache
-def on_device(device: str) -> tuple[Implementation[Any], ...]:
-    modules = map(importlib.import_module, _MODULES[device.partition(":")[0]])
+def on_device(kind: str) -> tuple[Implementation[Any], ...]:
+    modules = map(importlib.import_module, _MODULES[kind])
     return tuple(implementation for module in modules for implementation in module.IMPLEMENTATIONS)
 
 
 def implementations(problem: Problem) -> list[Implementation[Any]]:
     """Those that serve this kind of problem on its device, ending with the reference."""
-    return [entry for entry in on_device(problem.device) if isinstance(problem, entry.problem_type)]
+    known = (*on_device(problem.device.kind), *BROUGHT_BY_OPERATORS)
+    return [each for each in known if isinstance(problem, each.problem_type)]
 
 
 def members(family: str) -> list[Implementation[Any]]:
-    return [each for device in _MODULES for each in on_device(device) if each.family == family]
+    return [each for kind in _MODULES for each in on_device(kind) if each.family == family]
 
 
 def check_serves(impl: str | None, problem: Problem) -> None:

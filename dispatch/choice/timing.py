@@ -12,13 +12,11 @@ from dataclasses import dataclass, field
 
 from dispatch.choice import samples
 from dispatch.choice.selection import Entry, Selection
-from dispatch.core import clock
-from dispatch.core.devices import current
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments, Plan
-from dispatch.core.machine import memory_bytes
-from dispatch.core.prepacked import Forms
-from dispatch.core.problems import Problem
+from dispatch.host.memory import memory_bytes
+from dispatch.problems import Problem
+from dispatch.problems.implementation import Arguments, Plan
+from dispatch.problems.prepacked import Forms
 
 ROUNDS = 5
 TURN_SECONDS = 0.008  # of one candidate in one round
@@ -92,8 +90,8 @@ class _Session:
         self._calls: dict[int, tuple[Plan, Arguments]] = {}
         self._last: Trial | None = None
         self._woken = 0.0
-        self._can_settle = problem.device == "cpu"
-        self._turn_seconds = TURN_SECONDS if problem.device == "cpu" else GPU_TURN_SECONDS
+        self._can_settle = problem.device.is_host
+        self._turn_seconds = TURN_SECONDS if problem.device.is_host else GPU_TURN_SECONDS
 
     def _settle(self, trial: Trial) -> None:
         """Wait for the threads of the library that ran last."""
@@ -107,10 +105,10 @@ class _Session:
 
     def _time(self, trial: Trial, count: int) -> float:
         (plan, arguments), device = self._calls[id(trial)], self._problem.device
-        start = clock.mark(device)
+        start = device.mark()
         for _ in range(count):
             plan(arguments)
-        return clock.seconds_between(device, start, clock.mark(device)) / count
+        return device.seconds_between(start, device.mark()) / count
 
     def enter(self, trial: Trial) -> None:
         """Check a candidate, and give it its first turn if it is right."""
@@ -188,7 +186,7 @@ def measure(selection: Selection, *, variants: bool = False) -> list[Trial]:
     running = [trial for trial in trials if trial.refusal is None]
     if problem.is_empty or not running:
         return trials
-    with current(problem.device):
+    with problem.device.current():
         session = _Session(problem)
         for trial in _by_library(running):
             session.enter(trial)

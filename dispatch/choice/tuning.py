@@ -5,10 +5,9 @@ from __future__ import annotations
 import logging
 
 from dispatch.choice import store
-from dispatch.choice.selection import Selection
+from dispatch.choice.selection import Selection, announce_tuned, selection_for
 from dispatch.choice.timing import TooLargeError, Trial, in_the_running, measure
-from dispatch.core import settings
-from dispatch.core.problems import Problem
+from dispatch.problems import Problem
 
 LEAST_GAIN = 0.03
 LEAST_GAIN_IF_LINGERING = 0.15  # threads that go on spinning slow down whatever the program calls next
@@ -49,7 +48,7 @@ def search(problem: Problem) -> tuple[list[Trial], store.Record | None]:
         for trial in best
         if trial.entry.obstacle() is None
     }
-    return best, store.Record(*store.key(problem), winner.name, candidates)
+    return best, store.Record(*store.key(problem), winner.name, candidates, sorted(names.keys() - candidates.keys()))
 
 
 def tune_problem(problem: Problem) -> list[Trial]:
@@ -63,7 +62,7 @@ def tune_problem(problem: Problem) -> list[Trial]:
             store.save(record)
     except OSError as error:
         _log.warning("dispatch: this tuning lasts only as long as the process: %s", error)
-    settings.announce_change()
+    announce_tuned(problem)
     return trials
 
 
@@ -77,4 +76,4 @@ def autotuned(selection: Selection) -> Selection:
         tune_problem(problem)
     except (TooLargeError, MemoryError):
         return selection
-    return Selection(problem, None)
+    return selection_for(problem, None)

@@ -16,9 +16,8 @@ from dispatch.choice.selection import Selection
 from dispatch.choice.timing import Trial, check_size, measure
 from dispatch.cli.lines import Request
 from dispatch.cli.workload import Layer, Workload
-from dispatch.core.devices import array_module, gpu_absence
-from dispatch.core.machine import hardware_of
-from dispatch.core.problems import Problem
+from dispatch.devices import hardware_of
+from dispatch.problems import Problem
 from dispatch.report.limits import peak
 from dispatch.report.model import Report, Row, Timed
 
@@ -55,11 +54,8 @@ def _merged(layers: list[Layer]) -> list[Layer]:
 
 def _check(request: Request, save: bool) -> None:
     device = request.problem.device
-    if device != "cpu":
-        if absence := gpu_absence():
-            raise ValueError(f"--device {device}: {absence}")
-        if int(device.partition(":")[2]) >= (count := array_module(device).cuda.runtime.getDeviceCount()):
-            raise ValueError(f"--device {device}: the last GPU is cuda:{count - 1}")
+    if absence := device.absence():
+        raise ValueError(f"--device {device}: {absence}")
     if save and request.impl is not None:
         raise ValueError("--save chooses among all implementations, so it cannot go with --impl")
     selection = Selection(*request, stored=False)
@@ -137,6 +133,6 @@ def bench(workload: Workload, save: bool) -> Outcome:
     interrupted = len(rows) < len(layers)
     notes = workload.notes + [f"Interrupted after {len(rows)} of {len(layers)} problems."] * interrupted
     notes += [f"Saved the winners of {saves.count(None)} of {len(layers)} problems."] * save
-    hardware = hardware_of(layer.request.problem for layer in layers if layer.request is not None)
+    hardware = hardware_of(layer.request.problem.device for layer in layers if layer.request is not None)
     report = Report("bench", workload.title, rows, hardware, workload.uncounted, notes)
     return Outcome(report, interrupted, next(filter(None, saves), None))

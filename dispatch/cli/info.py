@@ -10,10 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 import dispatch
+from dispatch.bindings.cupy import gpu_count
 from dispatch.bindings.native import machine
 from dispatch.choice import store, table
 from dispatch.core import settings
-from dispatch.core.devices import array_module, device_name, gpu_absence
+from dispatch.devices import numbered
 from dispatch.report.columns import printable
 
 
@@ -30,14 +31,13 @@ def _library(family: str) -> dict[str, Any]:
 
 def facts() -> dict[str, Any]:
     now, cpu = settings.current(), machine()
-    gpus = 0 if gpu_absence() else array_module("cuda").cuda.runtime.getDeviceCount()
     return {
         "dispatch": dispatch.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "cpu": {name: getattr(cpu, name) for name in ("name", "vendor", "l1_bytes", "l2_bytes", "l3_bytes")},
         "kernels": {"isa": cpu.isa, "left_out": dict(cpu.left_out)},
-        "gpus": [device_name(f"cuda:{number}") for number in range(gpus)],
+        "gpus": [numbered("cuda", number).model() for number in range(gpu_count())],
         "settings": {
             "threads": now.threads,
             "precision": now.precision,

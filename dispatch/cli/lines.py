@@ -3,35 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import dispatch
+from dispatch.calling import requests
+from dispatch.calling.operators import Traits, describe
 from dispatch.choice.table import check_serves
-from dispatch.cli.words import Words, spelled, split, suggestion
-from dispatch.core.devices import Array
+from dispatch.cli.words import OPERATORS, Words, spelled, split, suggestion
+from dispatch.core.arrays import Array, Shape, dense_strides
 from dispatch.core.dtypes import FLOAT32, INT32, DType
-from dispatch.core.notation import list_text, may_have_narrow_bias, shape_text
-from dispatch.core.prepacked import without_copying
-from dispatch.core.problems import Problem, ProductProblem, Shape, dense_strides
-from dispatch.ops.explain import intercept
-from dispatch.ops.routine import Intercepted
+from dispatch.devices import CPU
+from dispatch.problems import Problem, ProductProblem
+from dispatch.problems.notation import list_text, shape_text
+from dispatch.problems.prepacked import without_copying
 
-_RANKED = ("conv", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
-_PRODUCTS = ("conv1d", "conv2d", "conv3d", "matmul", "batch_matmul", "dense")
-_FILTERS = tuple(
-    f"{module}{name}{suffix}"
-    for module, suffixes in (("", [""]), ("signal.", ["", "2d"]), ("ndimage.", ["", "1d"]))
-    for name in ("convolve", "correlate")
-    for suffix in suffixes
-)
-OPERATORS = (*(f"{name}{rank}d" for name in _RANKED for rank in (1, 2, 3)), *_PRODUCTS[3:], "softmax", *_FILTERS)
 SETTINGS = ("device", "threads", "precision")
 _MOST_TRIAL_PRODUCTS = 10**7
 
@@ -69,33 +59,27 @@ def _operand(name: str, shape: Shape, dtype: DType, options: dict[str, Any], let
     return _phantom(shape, strides, dtype)
 
 
-def _operands(words: Words, types: list[DType], options: dict[str, Any]) -> list[Array]:
+def _operands(words: Words, traits: Traits, types: list[DType], options: dict[str, Any]) -> list[Array]:
     spatial = "dhw"[2 - len(words.shapes[0]) :]
     x = _operand("x", words.shapes[0], types[0], options, options.get("layout", f"nc{spatial}"))
     if len(words.shapes) == 1:
         return [x]
     w_type = types[min(len(types) - 1, 1)]
-    if not (words.op in _PRODUCTS and options.pop("prepack", False)):
+    if not (traits.prepacks and options.pop("prepack", False)):
         return [x, _operand("w", words.shapes[1], w_type, options, options.get("kernel_layout", f"oi{spatial}"))]
     if "w_order" in options or "w_strides" in options:
         raise ValueError("--prepack copies the weights in C order, so --w-order and --w-strides have no meaning")
     return [x, without_copying(_operand("w", words.shapes[1], w_type, options, ""))]
 
 
-@functools.cache
-def _function(op: str) -> tuple[Callable[..., Any], Mapping[str, inspect.Parameter]]:
-    function = operator.attrgetter(op)(dispatch)
-    return function, inspect.signature(function).parameters
-
-
 def _check_words(words: Words) -> None:
     if words.op not in OPERATORS:
         hint = suggestion(words.op, OPERATORS) or "; `dispatch bench --help` lists them"
         raise ValueError(f"there is no operator {words.op!r}{hint}")
-    shapes, types = (2, 3) if words.op in _PRODUCTS or words.op in _FILTERS else (1, 1)
+    traits, parameters = OPERATORS[words.op]._traits, inspect.signature(OPERATORS[words.op]).parameters
+    shapes, types = traits.operands, traits.operands + bool({"dtype", "output"} & parameters.keys())
     if len(words.shapes) != shapes:
         raise ValueError(f"{words.op} takes {'two shapes' if shapes == 2 else 'one shape'}, not {len(words.shapes)}")
-    types -= words.op in _FILTERS and not words.op.startswith("ndimage.")
     if len(given := words.options.get("dtype", ())) > types:
         raise ValueError(f"--dtype lists at most {types} for {words.op}, not {list_text(given)}")
 
@@ -110,26 +94,28 @@ def _raise_originals_objection(function: Callable[..., Any], x: Array, w: Array,
             raise ValueError(str(error)) from None
 
 
-def _describe(words: Words, options: dict[str, Any]) -> Intercepted:
-    function, parameters = _function(words.op)
+def _describe(words: Words, options: dict[str, Any]) -> requests.Request:
+    function = OPERATORS[words.op]
+    traits, parameters = function._traits, inspect.signature(function).parameters
     types = options.pop("dtype", [FLOAT32])
-    operands = _operands(words, types, options)
+    operands = _operands(words, traits, types, options)
     residual_type = options.pop("residual_dtype", None) if options.get("residual") else None
     if "residual_dtype" in options:
         raise ValueError("--residual-dtype needs --residual")
     for name in options.keys() - parameters.keys():
         raise ValueError(f"{words.op} has no option {spelled(name)}")
-    for name in {"kernel_size", "output_size"} & parameters.keys() - options.keys():
-        raise ValueError(f"{words.op} needs {spelled(name)}")
+    for name, parameter in list(parameters.items())[traits.operands :]:
+        if parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD and name not in options:
+            raise ValueError(f"{words.op} needs {spelled(name)}")
     bias, residual, quant = (options.pop(name, False) for name in ("bias", "residual", "quant"))
     if len(types) == 3:
-        options["output" if words.op in _FILTERS else "dtype"] = types[2]
+        options["dtype" if "dtype" in parameters else "output"] = types[2]
     if quant:  # the result's type tells whether there is a scale
         options["quant"] = dispatch.Quant(scale=None if options.get("dtype", INT32) == INT32 else 1.0)
     try:
-        call = intercept(function, *operands, **options)
+        call = describe(function, *operands, **options)
     except dispatch.UnsupportedError:
-        if words.op in _FILTERS:
+        if traits.has_original:
             _raise_originals_objection(function, operands[0], operands[1], options | {"impl": None})
         raise
     if not (bias or residual):
@@ -140,7 +126,7 @@ def _describe(words: Words, options: dict[str, Any]) -> Intercepted:
         options["bias"] = _phantom((problem.out.shape[problem.channel_axis],), (1,), problem.sum_type)
     if residual:
         options["residual"] = _phantom(result.shape, result.strides, residual_type or result.dtype)
-    return intercept(function, *operands, **options)
+    return describe(function, *operands, **options)
 
 
 def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
@@ -153,8 +139,8 @@ def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
             call = _describe(words, options)
     except (TypeError, OverflowError) as error:
         raise ValueError(str(error)) from None
-    problem = dataclasses.replace(call.binding.problem, device=device or "cpu")
-    if isinstance(problem, ProductProblem) and problem.epilogue.bias and may_have_narrow_bias(problem):
+    problem = dataclasses.replace(call.binding.problem, device=device or CPU)
+    if isinstance(problem, ProductProblem) and problem.epilogue.bias and problem.may_have_narrow_bias:
         problem = dataclasses.replace(problem, epilogue=problem.epilogue._replace(narrow_bias=not wide_bias))
     elif wide_bias:
         raise ValueError("--wide-bias needs --bias, a GPU and a 16-bit float result")

@@ -18,7 +18,7 @@ from rich.console import Console
 
 import dispatch
 from dispatch.cli import bench, cache, info, words, workload
-from dispatch.cli.lines import OPERATORS, SETTINGS, read_line
+from dispatch.cli.lines import SETTINGS, read_line
 from dispatch.cli.workload import Workload
 from dispatch.core import settings
 from dispatch.report import formats, terminal
@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_reporting_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     options = ", ".join(sorted(map(words.spelled, [*words.FLAGS, *words.READERS])))
-    lists = (f"Operators: {', '.join(OPERATORS)}", f"A line's options, named as in Python: {options}")
+    lists = (f"Operators: {', '.join(words.OPERATORS)}", f"A line's options, named as in Python: {options}")
     command: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
@@ -96,7 +96,7 @@ def _is_line(given: list[str]) -> bool:
     if re.match(r"[\[(]?[0-9]", second):
         return True
     has_shape = re.match(r"\S+ [\[(]?[0-9]+[x,]", first) is not None
-    return not os.path.exists(given[0]) and (has_shape or first.split(" ")[0] in OPERATORS)
+    return not os.path.exists(given[0]) and (has_shape or first.split(" ")[0] in words.OPERATORS)
 
 
 def _defaults(given: list[str]) -> dict[str, Any]:

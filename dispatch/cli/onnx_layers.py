@@ -15,9 +15,9 @@ from dispatch.cli import words
 from dispatch.cli.lines import read_words
 from dispatch.cli.onnx_shapes import Tensors, attributes, is_standard, load, name_of, subgraphs
 from dispatch.cli.workload import Layer, Workload, layer
+from dispatch.core.arrays import Shape
 from dispatch.core.dtypes import INT32
-from dispatch.core.notation import list_text, shape_text
-from dispatch.core.problems import Shape
+from dispatch.problems.notation import list_text, shape_text
 from dispatch.report.model import Row, Uncounted
 
 # Where each product has its weights and its bias among its inputs.

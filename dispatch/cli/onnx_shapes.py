@@ -18,8 +18,8 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from dispatch.core.notation import shape_text
-from dispatch.core.problems import Shape
+from dispatch.core.arrays import Shape
+from dispatch.problems.notation import shape_text
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit; larger models keep their weights in other files
 _MAX_VALUES = 64  # in a tensor that is worth evaluating because a shape may depend on it

@@ -11,8 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import dispatch
+from dispatch.calling.operators import OPERATORS as OPERATORS
+from dispatch.core.arrays import Shape
 from dispatch.core.dtypes import DType, is_numeric
-from dispatch.core.problems import Shape
+from dispatch.devices import Device, numbered
+
+for _public_name in dispatch.__all__:  # loading them fills the registry
+    getattr(dispatch, _public_name)
 
 MAX_LINE = 2000
 MAX_AXES = 32
@@ -94,10 +100,11 @@ def _order(text: str) -> str | tuple[int, ...]:
     return text if text.isalpha() else _integers(text)
 
 
-def _device(text: str) -> str:
+def _device(text: str) -> Device:
     if not re.fullmatch(r"cpu|cuda(:[0-9]{1,3})?", text):
         raise ValueError(f"{text!r} is not cpu, cuda or cuda:N")
-    return text if text == "cpu" else f"cuda:{int(text.partition(':')[2] or 0)}"
+    kind, _, number = text.partition(":")
+    return numbered(kind, int(number or 0))
 
 
 FLAGS = (
@@ -123,6 +130,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "residual_dtype": _dtype,
     "threads": _one_or_more,
     "device": _device,
+    **{name: reader for each in OPERATORS.values() for name, reader in each._traits.readers.items()},
 }
 
 

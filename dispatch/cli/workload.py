@@ -11,8 +11,7 @@ from typing import Any
 
 from dispatch.cli.lines import Request, read_line
 from dispatch.cli.words import visible
-from dispatch.core.notation import problem_line
-from dispatch.core.problems import MatmulProblem, Problem, ProductProblem
+from dispatch.problems import MatmulProblem, Problem, ProductProblem
 from dispatch.report.model import Row, Uncounted
 
 MAX_FILE_BYTES = 4 << 20
@@ -46,7 +45,7 @@ def _parameters(problem: Problem) -> int:
 def layer(name: str, request: Request, place: str = "", parameters: int | None = None) -> Layer:
     problem = request.problem
     parameters = _parameters(problem) if parameters is None else parameters
-    row = Row(name, problem_line(problem, short=True), problem.macs, problem.bytes, parameters)
+    row = Row(name, problem.line(short=True), problem.macs, problem.bytes, parameters)
     return Layer(row, request, place)
 
 

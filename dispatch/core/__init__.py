@@ -1,1 +1,1 @@
-"""What every layer shares: problems, the implementation protocol, settings and user-held objects."""
+"""Settings, errors and types, which every other layer uses."""

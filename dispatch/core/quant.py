@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dispatch.core.devices import is_cupy
+from dispatch.core.arrays import is_cupy
 from dispatch.core.dtypes import FLOAT32, INT32, DType, is_float, is_integer
 
 T = TypeVar("T")
@@ -35,9 +35,10 @@ def _frozen_copy(name: str, value: Any, dtype: DType, per_channel: bool = False)
     return np.frombuffer(copy.tobytes(), dtype).reshape(copy.shape)  # bytes can never be made writable
 
 
-def _ranges_holding(zero_point: Any) -> tuple[bool, ...]:
+def _ranges_holding(zero_point: Any) -> int:
+    """One bit for each."""
     low, high = (int(extreme(zero_point, initial=0)) for extreme in (np.min, np.max))
-    return tuple(least <= low and high <= most for least, most in _NARROW_RANGES)
+    return sum(1 << bit for bit, (least, most) in enumerate(_NARROW_RANGES) if least <= low and high <= most)
 
 
 class Quant:
@@ -87,7 +88,7 @@ class Quant:
         # All that validation depends on, so that new values need no new plan and skip no check.
         zero_points = (self._x_zero_point, self._w_zero_point, self._out_zero_point, self._residual_zero_point)
         shapes = (self._w_zero_point.shape, None if self._scale is None else self._scale.shape)
-        keep("signature", (shapes, *map(_ranges_holding, zero_points)))
+        keep("signature", (*shapes, *map(_ranges_holding, zero_points)))
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"Quant is immutable: cannot set {name}")

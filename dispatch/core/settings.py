@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from dispatch.core.blocks import changing
 
 PRECISIONS = ("strict", "default", "fast")
-FAMILIES = ("native", "mkl", "cblas", "scipy", "cudnn", "cublas", "cuda", "reference")
+FAMILIES = ("native", "mkl", "cblas", "scipy", "original", "cudnn", "cublas", "cuda", "reference")
 MAX_THREADS = 1024
 
 
@@ -23,15 +23,16 @@ class Settings(NamedTuple):
     autotune: bool
     disable: frozenset[str]
     verbose: bool
-    intercept: bool = False  # describe the next call instead of running it
 
 
-# What `config` has changed in this thread or task. It is hashable because plans are cached under it.
+# What `config` has changed in this thread or task. It is hashable because it is part of each call's key.
 OVERRIDES: ContextVar[frozenset[tuple[str, Any]]] = ContextVar("dispatch_overrides", default=frozenset())
 on_change: list[Callable[[], None]] = []
 name_checks: list[Callable[[str, str], None]] = []  # of a setting and a full name in it; only the table knows those
 _configured: dict[str, Any] = {}
-_thread_limit = MAX_THREADS
+# With the overrides, this is what a call's key says of the settings: how often they changed, and threadpoolctl's cap.
+process_state = [0, MAX_THREADS]
+_CHANGES, _THREAD_LIMIT = range(2)
 
 
 def _threads(name: str, value: Any) -> int:
@@ -86,7 +87,7 @@ def _switch_variable(name: str) -> bool:
 
 
 def _default_threads() -> int:
-    from dispatch.core.processors import usable_processors  # keeps pathlib out of `import dispatch`
+    from dispatch.host.processors import usable_processors  # keeps pathlib out of `import dispatch`
 
     if ours := _variable("DISPATCH_NUM_THREADS"):
         if not ours.isdecimal():
@@ -108,9 +109,14 @@ def _environment() -> Settings:
     )
 
 
+@functools.lru_cache(maxsize=64)
+def _settings(overrides: frozenset[tuple[str, Any]], _changes: int, thread_limit: int) -> Settings:
+    settings = _environment()._replace(**(_configured | dict(overrides)))
+    return settings._replace(threads=min(settings.threads, thread_limit))
+
+
 def current() -> Settings:
-    settings = _environment()._replace(**(_configured | dict(OVERRIDES.get())))
-    return settings._replace(threads=min(settings.threads, _thread_limit))
+    return _settings(OVERRIDES.get(), *process_state)
 
 
 class _Reported(int):
@@ -120,20 +126,19 @@ class _Reported(int):
 
 
 def process_threads() -> int:
-    count = _Reported(min(_configured.get("threads") or _environment().threads, _thread_limit))
-    count.limit = _thread_limit
+    count = _Reported(min(_configured.get("threads") or _environment().threads, process_state[_THREAD_LIMIT]))
+    count.limit = process_state[_THREAD_LIMIT]
     return count
 
 
 def limit_threads(limit: int) -> None:
     """Cap every thread's setting, or put back the cap under which `limit` was read."""
-    global _thread_limit
-    _thread_limit = limit.limit if isinstance(limit, _Reported) else max(int(limit), 1)
-    announce_change()
+    process_state[_THREAD_LIMIT] = limit.limit if isinstance(limit, _Reported) else min(max(int(limit), 1), MAX_THREADS)
 
 
 def announce_change() -> None:
     """Make every cached choice stale."""
+    process_state[_CHANGES] += 1
     for listener in on_change:
         listener()
 

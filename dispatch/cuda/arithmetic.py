@@ -4,9 +4,9 @@ import numpy as np
 
 from dispatch.core.dtypes import FLOAT32, INT32, DType, is_float
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments, Plan
-from dispatch.core.problems import ProductProblem
 from dispatch.cuda.epilogue import has_work
+from dispatch.problems import ProductProblem
+from dispatch.problems.implementation import Arguments, Plan
 
 INT8: DType = np.dtype(np.int8)
 LARGEST_INT8_PRODUCT = 128 * 128

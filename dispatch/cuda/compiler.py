@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dispatch.core.devices import array_module, current
+from dispatch.bindings.cupy import cupy
 from dispatch.core.dtypes import DType, is_bfloat16, is_integer
 from dispatch.core.errors import Declined
+from dispatch.devices import Device
 
 Macros: TypeAlias = Mapping[str, int | str | DType]
 Launch: TypeAlias = Callable[[tuple[Any, ...]], None]
@@ -44,7 +45,7 @@ def source(name: str, macros: Macros) -> str:
 
 def compile_source(text: str, capability: int) -> bytes:
     """Machine code for such a GPU, or PTX for the driver to translate if NVRTC is older than the GPU."""
-    nvrtc = array_module("cuda").cuda.nvrtc
+    nvrtc = cupy().cuda.nvrtc
     known = max((each for each in nvrtc.getSupportedArchs() if each <= capability), default=capability)
     program = nvrtc.createProgram(text, "dispatch.cu", (), ())
     try:
@@ -57,21 +58,21 @@ def compile_source(text: str, capability: int) -> bytes:
 
 
 @functools.cache
-def _module(device: str, text: str) -> Any:
-    cuda = array_module(device).cuda
+def _module(device: Device, text: str) -> Any:
+    cuda = device.xp.cuda
     module = cuda.Module()
-    with current(device):
+    with device.current():
         module.load(compile_source(text, int(cuda.Device().compute_capability)))
     return module
 
 
-def kernel(device: str, file: str, macros: Macros, blocks: int, threads: int, function: str | None = None) -> Launch:
+def kernel(device: Device, file: str, macros: Macros, blocks: int, threads: int, function: str | None = None) -> Launch:
     """Launches a function of kernels/`file`.cu, by default its namesake, on the current stream and device."""
     if blocks > MAX_BLOCKS:
         raise Declined(f"It would need {blocks:,} blocks of threads, and a grid holds {MAX_BLOCKS:,}.")
     try:
         loaded = _module(device, source(file, macros)).get_function(function or file)
-    except array_module(device).cuda.driver.CUDADriverError as error:
+    except device.xp.cuda.driver.CUDADriverError as error:
         raise Declined(f"The driver cannot load our kernel: {error}.") from None
     return functools.partial(loaded, (blocks,), (threads,))
 

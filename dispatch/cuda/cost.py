@@ -1,6 +1,6 @@
 """Estimates for a GPU. They only rank the candidates: the rates are round figures for a large card, not measured."""
 
-from dispatch.core.problems import Problem
+from dispatch.problems import Problem
 
 LAUNCH_SECONDS = 5e-6
 _MACS_PER_SECOND = 2e13

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dispatch.core.devices import Array, array_module
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT32, DType, is_integer
-from dispatch.core.implementation import Arguments
-from dispatch.core.problems import ConvProblem, Epilogue, ProductProblem
 from dispatch.core.quant import Quant, derived
 from dispatch.cuda.compiler import Macros, by_value, c_type, kernel
 from dispatch.cuda.geometry import common_macros, geometry
 from dispatch.cuda.staging import address, kept
+from dispatch.devices import Device
+from dispatch.problems import ConvProblem, Epilogue, ProductProblem
+from dispatch.problems.implementation import Arguments
 
 THREADS = 256
 _PER_THREAD = 4
@@ -63,7 +64,7 @@ def window_macros(problem: ConvProblem) -> Macros:
     return {"SLIDING": sliding, **{f"TAPS_{axis}": taps[axis] for axis in range(3)}}
 
 
-def _channel_values(quant: Quant, device: str, channels: int) -> Array:
+def _channel_values(quant: Quant, device: Device, channels: int) -> Array:
     """The zero points of `w` and the bits of the scales, as two rows on the device."""
 
     def upload() -> Array:
@@ -71,7 +72,7 @@ def _channel_values(quant: Quant, device: str, channels: int) -> Array:
         values[0] = quant._w_zero_point
         if quant._scale is not None:
             values.view(FLOAT32)[1] = quant._scale
-        return array_module(device).asarray(values)
+        return device.xp.asarray(values)
 
     return kept(lambda constant: derived(quant, (device, channels), constant), upload)
 

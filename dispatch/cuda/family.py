@@ -3,9 +3,9 @@
 from abc import abstractmethod
 
 from dispatch.bindings import cublas
+from dispatch.bindings.cupy import cupy, gpu_absence
 from dispatch.bindings.nvidia import Absent
-from dispatch.core.devices import array_module, gpu_absence
-from dispatch.core.implementation import Implementation, P
+from dispatch.problems.implementation import Implementation, P
 
 
 class OnGpu(Implementation[P]):
@@ -30,9 +30,9 @@ class OnCublas(OnGpu[P]):
 
 class OwnKernel(OnGpu[P]):
     def version(self) -> str:
-        cupy = array_module("cuda")
+        xp = cupy()
         try:
-            major, minor = cupy.cuda.nvrtc.getVersion()
+            major, minor = xp.cuda.nvrtc.getVersion()
         except (ImportError, OSError, RuntimeError) as error:
             raise Absent(f"NVRTC cannot be loaded: {' '.join(str(error).split())}") from None
-        return f"NVRTC {major}.{minor}, CuPy {cupy.__version__}"
+        return f"NVRTC {major}.{minor}, CuPy {xp.__version__}"

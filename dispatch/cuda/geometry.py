@@ -8,8 +8,8 @@ import numpy as np
 
 from dispatch.core.dtypes import DType, is_integer
 from dispatch.core.errors import Declined
-from dispatch.core.problems import ConvProblem, MatmulProblem, Operand, PoolProblem, Problem
 from dispatch.cuda.compiler import Macros, by_value
+from dispatch.problems import ConvProblem, MatmulProblem, Operand, PoolProblem, Problem
 
 _PER_AXIS = ["size", "extent", "kernel", "stride", "dilation", "before", "after", "x_axis", "w_axis", "out_axis"]
 _PER_AXIS += ["groups", "x_group", "w_group", "out_group"]

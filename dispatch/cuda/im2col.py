@@ -8,16 +8,16 @@ import numpy as np
 from dispatch.bindings import cublas
 from dispatch.bindings.cublas import Matrices
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array, Shape, channels_last_order
 from dispatch.core.dtypes import DType
-from dispatch.core.implementation import Arguments, Parameters, Plan
-from dispatch.core.problems import ConvProblem, Shape, channels_last_order
 from dispatch.cuda import cost, staging
 from dispatch.cuda.arithmetic import cublas_refusal, operand_type, stored_type, uses_tf32, without_zero_points
 from dispatch.cuda.compiler import kernel
 from dispatch.cuda.epilogue import finisher, type_refusal
 from dispatch.cuda.family import OnCublas
 from dispatch.cuda.geometry import channels_last, common_macros, geometry
+from dispatch.problems import ConvProblem
+from dispatch.problems.implementation import Arguments, Parameters, Plan
 
 _THREADS = 256
 _MAX_SIZE = 2**31 - 1
@@ -83,7 +83,7 @@ def _multiplier(problem: ConvProblem, sums_type: DType) -> Callable[[int, int, i
         sizes = (images, outputs, pixels, depth)
         operands = Matrices(dtype, False, depth, 0), Matrices(dtype, False, pitch, depth * pitch)
         sums = Matrices(sums_type, False, pixels, outputs * pixels)
-    return cublas.multiplier(problem.device, *sizes, *operands, sums, problem.sum_type, uses_tf32(problem))
+    return cublas.multiplier(problem.device.number, *sizes, *operands, sums, problem.sum_type, uses_tf32(problem))
 
 
 class Im2col(OnCublas[ConvProblem]):

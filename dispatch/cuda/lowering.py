@@ -8,16 +8,16 @@ from typing import NamedTuple, Protocol, TypeAlias
 from dispatch.bindings.cudnn import Convolution
 from dispatch.bindings.cudnn_graph import Fusion
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array, Padding, channels_last_order
 from dispatch.core.dtypes import INT32, DType, is_float
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments
-from dispatch.core.problems import ConvProblem, Epilogue, Padding, channels_last_order
 from dispatch.cuda import staging
 from dispatch.cuda.arithmetic import LARGEST_INT8_PRODUCT
 from dispatch.cuda.epilogue import finisher
 from dispatch.cuda.geometry import channels_last
 from dispatch.cuda.staging import address, aligned, copied, scratch, zeros
+from dispatch.problems import ConvProblem, Epilogue
+from dispatch.problems.implementation import Arguments
 
 MAX_ELEMENTS = 2**31 - 1
 

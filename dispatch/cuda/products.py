@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from dispatch.core.devices import array_module
-from dispatch.core.implementation import Parameters, Plan
-from dispatch.core.problems import ConvProblem, MatmulProblem, ProductProblem
 from dispatch.cuda import cost
 from dispatch.cuda.compiler import Macros, kernel
 from dispatch.cuda.epilogue import THREADS, call_packer, has_work, product_macros, type_refusal, window_macros
 from dispatch.cuda.family import OwnKernel
 from dispatch.cuda.geometry import MAX_RUN, channels_last, geometry, stack
+from dispatch.problems import ConvProblem, MatmulProblem, ProductProblem
+from dispatch.problems.implementation import Parameters, Plan
 
 Product = TypeVar("Product", ConvProblem, MatmulProblem)
 
@@ -64,7 +63,7 @@ def _blocks(problem: ConvProblem | MatmulProblem, tile: Tile) -> int:
 
 def _best_tile(problem: ConvProblem | MatmulProblem) -> Tile:
     """The one whose busiest multiprocessor finishes first."""
-    processors: int = array_module(problem.device).cuda.Device().attributes["MultiProcessorCount"]
+    processors: int = problem.device.xp.cuda.Device().attributes["MultiProcessorCount"]
 
     def time(tile: Tile) -> float:
         return -(-_blocks(problem, tile) // processors) * tile.rows * tile.columns / tile.speed

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dispatch.core.dtypes import FLOAT64, DType, is_float
-from dispatch.core.implementation import P, Parameters, Plan
-from dispatch.core.problems import PoolProblem, Problem, SoftmaxProblem
 from dispatch.cuda import cost
 from dispatch.cuda.compiler import c_type, kernel
 from dispatch.cuda.family import OwnKernel
 from dispatch.cuda.geometry import accumulator, common_macros, geometry
+from dispatch.problems import PoolProblem, Problem, SoftmaxProblem
+from dispatch.problems.implementation import P, Parameters, Plan
 
 THREADS = 256
 _BUSY_THREADS = 2**17  # enough to fill a large card

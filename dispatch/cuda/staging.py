@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
+from dispatch.bindings.cupy import cupy
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.devices import Array, array_module
+from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import DType
 from dispatch.core.errors import Declined
-from dispatch.core.implementation import Arguments
-from dispatch.core.prepacked import Forms
-from dispatch.core.problems import Operand, Shape
+from dispatch.problems import Operand
+from dispatch.problems.implementation import Arguments
+from dispatch.problems.prepacked import Forms
 
 Memory: TypeAlias = Any  # bare bytes at `.ptr`, which kernels take as a pointer
 
@@ -23,7 +24,7 @@ def _no_room(error: MemoryError) -> Declined:
 
 
 def current_stream() -> Any:
-    return array_module("cuda").cuda.get_current_stream()
+    return cupy().cuda.get_current_stream()
 
 
 def scratch(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Array:
@@ -31,7 +32,7 @@ def scratch(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> A
 
     It can be dropped as soon as its work is queued, since the pool hands it on only within the same stream.
     """
-    empty = array_module("cuda").empty
+    empty = cupy().empty
     try:
         if order is None:
             return empty(shape, dtype)
@@ -57,7 +58,7 @@ def workspace(size: int) -> Memory:
     if not size:
         return _NO_WORKSPACE
     try:
-        return array_module("cuda").cuda.alloc(size)
+        return cupy().cuda.alloc(size)
     except MemoryError as error:
         raise _no_room(error) from None
 
@@ -79,9 +80,9 @@ def aligned(array: Array, order: Sequence[int] | None = None) -> Array:
 
 def free_memory() -> int:
     """The bytes that CuPy could still allocate."""
-    cupy = array_module("cuda")
-    pool = cupy.get_default_memory_pool()
-    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    xp = cupy()
+    pool = xp.get_default_memory_pool()
+    free = xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
     return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
 
 
@@ -90,7 +91,7 @@ class Constant:
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._value = make()
-        self._filled = array_module("cuda").cuda.Event(disable_timing=True)
+        self._filled = cupy().cuda.Event(disable_timing=True)
         self._filled.record()
 
     def get(self) -> Any:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from dispatch.bindings import cublas
 from dispatch.bindings.cublas import Matrices
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT32, FLOAT64
-from dispatch.core.implementation import Arguments, Parameters, Plan
-from dispatch.core.problems import ConvProblem
 from dispatch.cuda import cost, staging
 from dispatch.cuda.arithmetic import operand_type
 from dispatch.cuda.compiler import Launch, kernel
 from dispatch.cuda.epilogue import call_packer, product_macros, type_refusal, window_macros
 from dispatch.cuda.family import OnCublas
 from dispatch.cuda.geometry import channels_last, geometry
+from dispatch.problems import ConvProblem
+from dispatch.problems.implementation import Arguments, Parameters, Plan
 
 _THREADS = 128
 _TILE, _PRODUCTS = 4, 36
@@ -91,7 +91,7 @@ class Winograd(OnCublas[ConvProblem]):
         u, v, m = (Matrices(dtype, False, stack.pitch, stack.rows * stack.pitch) for stack in stacks)
         # The transforms would magnify TF32's error a hundred times.
         product = (tiles, outputs, depth, v, u._replace(transposed=True)) if last else (outputs, tiles, depth, u, v)
-        multiply = cublas.multiplier(problem.device, _PRODUCTS, *product, m, dtype, tf32=False)
+        multiply = cublas.multiplier(problem.device.number, _PRODUCTS, *product, m, dtype, tf32=False)
         weights_bytes, input_bytes, sums_bytes = (stack.size * dtype.itemsize for stack in stacks)
         shape, call = geometry(problem, tiles), call_packer(problem)
 

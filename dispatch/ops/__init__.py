@@ -1,1 +1,1 @@
-"""The public functions: arguments in, problem out, run the plan."""
+"""One file for each operator: its arguments in, its problem out."""

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from dispatch.core.devices import Array, is_cupy
-from dispatch.core.problems import ConvProblem
+from dispatch.calling.operands import View, adapt
+from dispatch.calling.operators import OPERATORS, Operator, operator
+from dispatch.calling.requests import Elsewhere, Given, Request
+from dispatch.core.arrays import Array, is_dask
 from dispatch.core.quant import Quant
-from dispatch.ops.arrays import Adapter, adapt, is_dask
-from dispatch.ops.binding import Binding, Given
-from dispatch.ops.geometry import Layout, Window, integer, per_axis, slide, spatial_letters
-from dispatch.ops.products import bind_product, sum_and_result_types
-from dispatch.ops.routine import call
-
-PerAxis: TypeAlias = int | Sequence[int]
-PaddingLike: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]
-Activation: TypeAlias = str | Sequence[float] | None
+from dispatch.lazy import runs_nothing_yet
+from dispatch.ops.geometry import (
+    Layout,
+    PaddingLike,
+    PerAxis,
+    Window,
+    integer,
+    per_axis,
+    sizing,
+    slide,
+    spatial_letters,
+)
+from dispatch.ops.products import Activation, bind_product, sum_and_result_types
+from dispatch.problems import ConvProblem, Operand
 
 _DOC = """Cross-correlate `x` with `w`, as `torch.nn.functional.conv{rank}d` does.
 
@@ -34,7 +39,7 @@ _DOC = """Cross-correlate `x` with `w`, as `torch.nn.functional.conv{rank}d` doe
     """
 
 
-def _kernel_view(w: Array, kernel_layout: Any, layout: Layout) -> Adapter:
+def _kernel_view(w: Array, kernel_layout: Any, layout: Layout) -> View | None:
     """From the caller's axes of `w` to O, I, spatial."""
     axes = spatial_letters(layout.rank)
     canonical = f"OI{axes}"
@@ -45,27 +50,11 @@ def _kernel_view(w: Array, kernel_layout: Any, layout: Layout) -> Adapter:
         raise ValueError(f"kernel_layout must be an order of the letters {canonical}, not {kernel_layout!r}")
     if w is None or w.ndim != len(name):
         raise ValueError(f"w must have {len(name)} axes ({name}), not shape {getattr(w, 'shape', None)}")
-    return None if name == canonical else operator.methodcaller("transpose", tuple(map(name.index, canonical)))
+    return None if name == canonical else View(tuple(map(name.index, canonical)))
 
 
-def describe_conv(
-    given: Given,
-    rank: int,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    groups: Any,
-    layout_name: Any,
-    kernel_layout: Any,
-    activation: Any,
-    dtype: Any,
-) -> Binding:
-    layout = Layout.of(given.x, layout_name, rank)
-    x, x_adapter = adapt(given.x, layout.view)
-    w, w_adapter = adapt(given.w, _kernel_view(given.w, kernel_layout, layout))
-    (batch, channels, *sizes), (outputs, inputs, *kernel) = x.shape, w.shape
-    stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
-    groups = integer("groups", groups, least=1)
+def _check_channels(given: Given, x: Operand, w: Operand, groups: int) -> None:
+    channels, (outputs, inputs, *kernel) = x.shape[1], w.shape
     if channels != inputs * groups:
         raise ValueError(
             f"x has {channels} channels, but w takes {inputs * groups} ({inputs} per group, groups={groups}); "
@@ -75,17 +64,11 @@ def describe_conv(
         raise ValueError(f"w has {outputs} output channels, which groups={groups} does not divide")
     if 0 in kernel:
         raise ValueError(f"w has a kernel of size {tuple(kernel)}, but every axis needs at least one tap")
-    padding, extent = slide(list(map(Window, sizes, kernel, stride, dilation)), padding)
-    sum_type, result_type = sum_and_result_types(given, dtype)
-    result = layout.result(given.x, (batch, outputs, *extent), result_type)
-    geometry = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
-    adapters = (x_adapter, w_adapter)
-    return bind_product(
-        ConvProblem, given, result, sum_type, adapters, outputs, activation, op=f"conv{rank}d", x=x, w=w, **geometry
-    )
 
 
-def _convolution(rank: int) -> Callable[..., Array]:
+def _convolution(rank: int) -> Operator[...]:
+    op = f"conv{rank}d"
+
     def conv(
         x: Array,
         w: Array,
@@ -103,16 +86,29 @@ def _convolution(rank: int) -> Callable[..., Array]:
         dtype: DTypeLike | None = None,
         out: Array = None,
         impl: str | None = None,
-    ) -> Array:
-        options = (rank, stride, padding, dilation, groups, layout, kernel_layout, activation, dtype)
-        if type(x) is not ndarray and not is_cupy(x) and is_dask(x):
-            lazy_conv = importlib.import_module("dispatch.ops.chunked").lazy_conv
-            return lazy_conv(describe_conv, options, x, w, bias, residual, quant, out, impl)
-        return call(describe_conv, options, x, w, bias, residual, quant, out, impl)
+    ) -> Request | Elsewhere:
+        if is_dask(x):
+            options: dict[str, Any] = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+            options |= {"kernel_layout": kernel_layout, "layout": layout, "activation": activation}
+            options |= {"quant": quant, "dtype": dtype}
+            lazy_conv = functools.partial(importlib.import_module("dispatch.lazy.chunked").lazy_conv, impl=impl)
+            return Elsewhere(lazy_conv, (OPERATORS[op], x, w, bias, residual, out, options), runs_nothing_yet)
+        given = Given(x, w, bias, residual, quant)
+        axes = Layout.of(given.x, layout, rank)
+        x, x_adapter = adapt(given.x, axes.view)
+        w, w_adapter = adapt(given.w, _kernel_view(given.w, kernel_layout, axes))
+        stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
+        _check_channels(given, x, w, groups := integer("groups", groups, least=1))
+        pairs, extent = slide(list(map(Window, x.shape[2:], w.shape[2:], stride, dilation)), padding)
+        sum_type, result_type = sum_and_result_types(given, dtype)
+        result = axes.result(given.x, (x.shape[0], w.shape[0], *extent), result_type)
+        fields = {"op": op, "x": x, "w": w, "stride": stride, "padding": pairs, "dilation": dilation, "groups": groups}
+        adapters = (x_adapter, w_adapter)
+        binding = bind_product(ConvProblem, given, result, sum_type, adapters, w.shape[0], activation, **fields)
+        return given.request(binding._replace(sizing=sizing(padding)), out, impl)
 
-    conv.__name__ = conv.__qualname__ = f"conv{rank}d"
     conv.__doc__ = _DOC.format(rank=rank, axes=spatial_letters(rank))
-    return conv
+    return operator(op, operands=2, prepacks=True)(conv)
 
 
 conv1d, conv2d, conv3d = _convolution(1), _convolution(2), _convolution(3)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dispatch.core.devices import Array
+from dispatch.calling.operands import View, element_strides, viewed
+from dispatch.calling.requests import Result
+from dispatch.core.arrays import Array, Padding, Shape, channels_last_order
 from dispatch.core.dtypes import DType
-from dispatch.core.problems import Operand, Padding, Shape, channels_last_order
-from dispatch.ops.arrays import Adapter, element_strides, viewed
-from dispatch.ops.binding import Result
+from dispatch.problems import Operand
+
+PerAxis: TypeAlias = int | Sequence[int]
+PaddingLike: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]
 
 MAX_OPTION = 2**31 - 1  # keeps every product of an option and a size within 64 bits
 
@@ -112,6 +116,12 @@ def slide(windows: list[Window], padding: Any, ceil_mode: bool = False) -> tuple
     return pairs, extent
 
 
+def sizing(padding: Any, ceil_mode: bool = False) -> str:
+    """The rule of `slide` for valid arguments, as `dsp_sizing` names it."""
+    rule = padding.upper() if isinstance(padding, str) else None
+    return rule if rule in ("SAME", "SAME_LOWER") else "ROUNDED_UP" if ceil_mode else "ROUNDED_DOWN"
+
+
 def spatial_letters(rank: int) -> str:
     return "DHW"[-rank:]
 
@@ -134,12 +144,12 @@ class Layout(NamedTuple):
         return cls(rank, name == last, x.ndim == rank + 2)
 
     @property
-    def view(self) -> Adapter:
+    def view(self) -> View | None:
         """From the caller's axes to N, C, spatial."""
         axes = (0, self.rank + 1, *range(1, self.rank + 1)) if self.channels_last else tuple(range(self.rank + 2))
         if not self.batched:
-            return lambda array: array[None].transpose(axes)
-        return operator.methodcaller("transpose", axes) if self.channels_last else None
+            return View(tuple(axis - 1 for axis in axes))
+        return View(axes) if self.channels_last else None
 
     def result(self, x: Array, shape: Shape, dtype: DType) -> Result:
         """A result of canonical `shape`, in the caller's layout and in the memory order of `x`."""

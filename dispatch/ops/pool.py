@@ -7,14 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from dispatch.core.devices import Array
+from dispatch.calling.operands import adapt
+from dispatch.calling.operators import Operator, operator
+from dispatch.calling.requests import Binding, Given, Request
+from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import INT64, DType, at_least_float32, is_float
-from dispatch.core.problems import PoolProblem, Shape
-from dispatch.ops.arrays import adapt
-from dispatch.ops.binding import Binding, Given
-from dispatch.ops.conv import PaddingLike, PerAxis
-from dispatch.ops.geometry import Layout, Window, flag, integer, one_per_axis, per_axis, slide
-from dispatch.ops.routine import call
+from dispatch.ops.geometry import (
+    Layout,
+    PaddingLike,
+    PerAxis,
+    Window,
+    flag,
+    integer,
+    one_per_axis,
+    per_axis,
+    sizing,
+    slide,
+)
+from dispatch.problems import PoolProblem
 
 
 def _sum_type(op: str, dtype: DType, average: bool) -> DType:
@@ -40,7 +50,7 @@ def _bind(op: str, given: Given, layout: Layout, extent: Shape, average: bool, *
     return Binding(problem, result, adapter)
 
 
-def describe_pool(
+def _bind_sliding(
     given: Given,
     rank: int,
     average: bool,
@@ -57,33 +67,35 @@ def describe_pool(
     stride = per_axis("stride", stride, rank, default=kernel)
     ceil_mode, count_include_pad = flag("ceil_mode", ceil_mode), flag("count_include_pad", count_include_pad)
     windows = list(map(Window, _spatial_sizes(given.x, layout), kernel, stride, dilation))
-    padding, extent = slide(windows, padding, ceil_mode)
-    window = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    pairs, extent = slide(windows, padding, ceil_mode)
+    window = {"kernel": kernel, "stride": stride, "padding": pairs, "dilation": dilation}
     op = f"{'avg' if average else 'max'}_pool{rank}d"
-    return _bind(op, given, layout, extent, average, **window, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    rules = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
+    return _bind(op, given, layout, extent, average, **window, **rules)._replace(sizing=sizing(padding, ceil_mode))
 
 
-def describe_adaptive_pool(given: Given, rank: int, average: bool, output_size: Any, layout_name: Any) -> Binding:
+def _bind_adaptive(given: Given, rank: int, average: bool, output_size: Any, layout_name: Any) -> Binding:
     layout = Layout.of(given.x, layout_name, rank)
     sizes = _spatial_sizes(given.x, layout)
-    wanted = zip(one_per_axis("output_size", output_size, rank), sizes, strict=True)
+    outputs = one_per_axis("output_size", output_size, rank)
+    wanted = zip(outputs, sizes, strict=True)
     extent = tuple(size if each is None else integer("output_size", each, least=0) for each, size in wanted)
     if 0 in sizes and 0 not in extent:
         raise ValueError(f"output_size {extent} needs values to pool, but x has the spatial size {sizes}")
     window = {"kernel": None, "stride": (1,) * rank, "padding": ((0, 0),) * rank, "dilation": (1,) * rank}
     op = f"adaptive_{'avg' if average else 'max'}_pool{rank}d"
-    return _bind(op, given, layout, extent, average, **window, ceil_mode=False, count_include_pad=False)
+    binding = _bind(op, given, layout, extent, average, **window, ceil_mode=False, count_include_pad=False)
+    return binding._replace(sizing=None if None in outputs else "FIXED")
 
 
-def _published(function: Callable[..., Array], name: str, summary: str) -> Callable[..., Array]:
-    function.__name__ = function.__qualname__ = name
+def _published(function: Callable[..., Request], name: str, summary: str) -> Operator[...]:
     function.__doc__ = (
         f"{summary}\n\nAs `torch.nn.functional.{name}`, with the `layout` and `padding` of the convolutions."
     )
-    return function
+    return operator(name)(function)
 
 
-def _max_pool(rank: int) -> Callable[..., Array]:
+def _max_pool(rank: int) -> Operator[...]:
     def pool(
         x: Array,
         kernel_size: PerAxis,
@@ -95,14 +107,15 @@ def _max_pool(rank: int) -> Callable[..., Array]:
         layout: str | None = None,
         out: Array = None,
         impl: str | None = None,
-    ) -> Array:
+    ) -> Request:
         options = (rank, False, kernel_size, stride, padding, dilation, ceil_mode, False, layout)
-        return call(describe_pool, options, x, None, None, None, None, out, impl)
+        given = Given(x)
+        return given.request(_bind_sliding(given, *options), out, impl)
 
     return _published(pool, f"max_pool{rank}d", "The largest value of each window; NaN if it holds one.")
 
 
-def _avg_pool(rank: int) -> Callable[..., Array]:
+def _avg_pool(rank: int) -> Operator[...]:
     def pool(
         x: Array,
         kernel_size: PerAxis,
@@ -114,14 +127,15 @@ def _avg_pool(rank: int) -> Callable[..., Array]:
         layout: str | None = None,
         out: Array = None,
         impl: str | None = None,
-    ) -> Array:
+    ) -> Request:
         options = (rank, True, kernel_size, stride, padding, 1, ceil_mode, count_include_pad, layout)
-        return call(describe_pool, options, x, None, None, None, None, out, impl)
+        given = Given(x)
+        return given.request(_bind_sliding(given, *options), out, impl)
 
     return _published(pool, f"avg_pool{rank}d", "The mean of each window. 8-bit means round half to even.")
 
 
-def _adaptive_pool(rank: int, average: bool) -> Callable[..., Array]:
+def _adaptive_pool(rank: int, average: bool) -> Operator[...]:
     def pool(
         x: Array,
         output_size: int | Sequence[int | None],
@@ -129,8 +143,9 @@ def _adaptive_pool(rank: int, average: bool) -> Callable[..., Array]:
         layout: str | None = None,
         out: Array = None,
         impl: str | None = None,
-    ) -> Array:
-        return call(describe_adaptive_pool, (rank, average, output_size, layout), x, None, None, None, None, out, impl)
+    ) -> Request:
+        given = Given(x)
+        return given.request(_bind_adaptive(given, rank, average, output_size, layout), out, impl)
 
     name, statistic = ("avg", "mean") if average else ("max", "largest value")
     return _published(pool, f"adaptive_{name}_pool{rank}d", f"The {statistic} of windows sized to give `output_size`.")

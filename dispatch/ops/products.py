@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from dispatch.calling.operands import Adapter, adapt, element_strides, is_addressable
+from dispatch.calling.requests import Binding, Given, Result
 from dispatch.core import dtypes
-from dispatch.core.devices import Array
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT32, INT32, DType, is_8_bit, is_float, is_integer, native_order
-from dispatch.core.implementation import Clamp
-from dispatch.core.problems import SMOOTH_ACTIVATIONS, Epilogue, ProductProblem
 from dispatch.core.quant import Quant
-from dispatch.ops.arrays import Adapter, adapt, element_strides, is_addressable
-from dispatch.ops.binding import Binding, Given, Result
+from dispatch.problems import SMOOTH_ACTIVATIONS, Epilogue, ProductProblem
+from dispatch.problems.base import keeps_narrow_bias
+from dispatch.problems.implementation import Clamp
+
+Activation: TypeAlias = str | Sequence[float] | None
 
 
 def _requested_type(dtype: Any) -> DType | None:
@@ -146,8 +149,7 @@ def bind_product(
         _check_quant(quant, given, result.dtype, channels)
     bias, narrow_bias = None, False
     if given.bias is not None:
-        is_16_bit = is_float(result.dtype) and result.dtype.itemsize == 2
-        narrow_bias = given.device != "cpu" and is_16_bit and given.bias.dtype == result.dtype
+        narrow_bias = keeps_narrow_bias(given.device, result.dtype) and given.bias.dtype == result.dtype
         bias = _bias_adapter(given.bias, result.dtype if narrow_bias else sum_type, channels)
     residual_type, residual = (None, None)
     if given.residual is not None:

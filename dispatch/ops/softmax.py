@@ -1,19 +1,22 @@
 """softmax."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
-from dispatch.core.devices import Array
+from dispatch.calling.operands import adapt
+from dispatch.calling.operators import operator
+from dispatch.calling.requests import Binding, Given, Request, Result
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import at_least_float32, is_float
-from dispatch.core.problems import SoftmaxProblem
-from dispatch.ops.arrays import adapt
-from dispatch.ops.binding import Binding, Given, Result
 from dispatch.ops.geometry import MAX_OPTION, integer
-from dispatch.ops.routine import call
+from dispatch.problems import SoftmaxProblem
 
 
-def describe_softmax(given: Given, axis: Any) -> Binding:
+@operator("softmax")
+def softmax(x: Array, axis: int = -1, *, out: Array = None, impl: str | None = None) -> Request:
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
+    given = Given(x)
     axis, ndim = integer("axis", axis, least=-MAX_OPTION), given.x.ndim
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim, "softmax")
@@ -27,9 +30,4 @@ def describe_softmax(given: Given, axis: Any) -> Binding:
             (x, adapter), order = adapt(given.x, copy=True), None
     sum_type = at_least_float32(x.dtype)
     problem = SoftmaxProblem(**given.context(), op="softmax", x=x, out=x, sum_type=sum_type, axis=axis % ndim)
-    return Binding(problem, Result(x.shape, x.dtype, order), adapter)
-
-
-def softmax(x: Array, axis: int = -1, *, out: Array = None, impl: str | None = None) -> Array:
-    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
-    return call(describe_softmax, (axis,), x, None, None, None, None, out, impl)
+    return given.request(Binding(problem, Result(x.shape, x.dtype, order), adapter), out, impl)

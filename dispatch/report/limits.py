@@ -10,10 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from dispatch.choice import samples, table
+from dispatch.choice.selection import planned
 from dispatch.choice.timing import wait_for_quiet
+from dispatch.core.arrays import dense_strides
 from dispatch.core.dtypes import INT32, DType, is_8_bit
-from dispatch.core.prepacked import Forms
-from dispatch.core.problems import Epilogue, MatmulProblem, Operand, Problem, dense_strides
+from dispatch.devices import CPU
+from dispatch.problems import Epilogue, MatmulProblem, Operand, Problem
+from dispatch.problems.prepacked import Forms
 from dispatch.report.model import Peak
 
 _PEAK_SECONDS = 0.1
@@ -22,7 +25,7 @@ _STREAM_BYTES = 1 << 27  # of each of two arrays: well past any last-level cache
 
 def peak(problem: Problem) -> Peak | None:
     """None on a GPU, and for types that no kernel of ours multiplies."""
-    if not problem.macs or problem.device != "cpu":
+    if not problem.macs or not problem.device.is_host:
         return None
     if problem.sum_type == INT32 and is_8_bit(problem.x.dtype):
         return _peak(np.dtype(np.int8), problem.threads)
@@ -38,7 +41,7 @@ def _cached_product(dtype: DType, threads: int) -> MatmulProblem:
     operands = {"x": ((rows, depth), dtype), "w": ((depth, columns), dtype), "out": ((rows, columns), total)}
     return MatmulProblem(
         op="matmul",
-        device="cpu",
+        device=CPU,
         threads=threads,
         precision="strict",
         sum_type=total,
@@ -51,7 +54,7 @@ def _cached_product(dtype: DType, threads: int) -> MatmulProblem:
 @functools.cache
 def _peak(dtype: DType, threads: int) -> Peak:
     problem = _cached_product(dtype, threads)
-    plan = next(each for each in table.implementations(problem) if each.name == "native.gemm").plan(problem, {})
+    plan = planned(next(each for each in table.implementations(problem) if each.name == "native.gemm"), problem, {})
     arguments, best = samples.sample_arguments(problem), math.inf
     arguments.forms = Forms()
     wait_for_quiet()

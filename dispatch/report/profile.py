@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from dispatch.calling.records import Call, recordings
 from dispatch.core.blocks import WithBlock
-from dispatch.core.calls import Call, recordings
 
 if TYPE_CHECKING:
-    from dispatch.core.problems import Problem
+    from dispatch.problems import Problem
     from dispatch.report.model import Report
 
 
@@ -48,8 +48,7 @@ class Profile:
         return f"<Profile of {len(self.calls)} calls and {self.macs:,} MACs>"
 
     def _report(self) -> Report:
-        from dispatch.core.machine import hardware_of
-        from dispatch.core.notation import problem_line
+        from dispatch.devices import hardware_of
         from dispatch.report.limits import peak
         from dispatch.report.model import Report, Row
 
@@ -59,7 +58,7 @@ class Profile:
         rows = [
             Row(
                 scope or problem.op,
-                problem_line(problem, short=True),
+                problem.line(short=True),
                 problem.macs,
                 problem.bytes,
                 count=len(times),
@@ -71,7 +70,7 @@ class Profile:
             )
             for (scope, problem, impl), times in alike.items()
         ]
-        return Report("profile", "Profile", rows, hardware_of(problem for _, problem, _ in alike))
+        return Report("profile", "Profile", rows, hardware_of(problem.device for _, problem, _ in alike))
 
 
 def profile() -> AbstractContextManager[Profile]:

@@ -9,7 +9,7 @@ import scipy.ndimage
 
 import dispatch
 from dispatch.core import settings
-from manual import ROOT, run_examples
+from support.manual import ROOT, run_examples
 
 from .calls import OPS, ours, pick, random_call
 
@@ -91,7 +91,9 @@ def test_different_weights_and_settings_give_different_tasks():
 
 def test_settings_at_the_call_reach_the_tasks(monkeypatch):
     seen = []
-    monkeypatch.setattr("dispatch.ops.chunked.call", lambda *values: seen.append(settings.current()) or values[2])
+    monkeypatch.setattr(
+        "dispatch.lazy.chunked._conv_block", lambda *values: seen.append(settings.current()) or values[2]
+    )
     x, w = da.ones((1, 8), chunks=4), np.ones((1, 1, 1))
     with dispatch.config(precision="strict", disable="mkl"):
         plain = dispatch.conv1d(x, w)

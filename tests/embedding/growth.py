@@ -1,5 +1,6 @@
 """`python -m embedding.growth SHAPES CALLS` fails if memory grows with distinct shapes or with repeated calls."""
 
+import ctypes
 import gc
 import itertools
 import sys
@@ -7,7 +8,8 @@ import sys
 import numpy as np
 
 import dispatch
-from dispatch.ops import routine
+from dispatch.bindings.entry import MAX_IDLE_BYTES, entry
+from dispatch.choice.selection import MAX_SELECTIONS
 from embedding.scenarios import status, whole
 
 MOST_GROWTH_KIB = 2048
@@ -42,16 +44,21 @@ def repeated_calls():
 
 
 def measure():
-    """The cache of routines is emptied whenever it is full, so each measure is taken at that point of its cycle."""
-    routine._routines.clear()
+    """With the caches and the idle blocks, whose bounds have tests of their own, emptied. What is left has leaked.
+
+    glibc keeps freed pages between its live ones, by the megabyte and by chance, until it is asked to trim them.
+    """
+    dispatch.configure()
+    entry.reset_recycling(MAX_IDLE_BYTES)
     gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     return np.array([status("VmRSS"), sys.getallocatedblocks()])
 
 
 def is_flat(what, calls, count):
     """The first part fills the bounded caches."""
     measures = []
-    for part in (min(count * 2 // 3, max(count // 5, 3 * routine.MAX_ROUTINES)), count):
+    for part in (min(count * 2 // 3, max(count // 5, 3 * MAX_SELECTIONS)), count):
         for _ in itertools.islice(calls, part - (measures[0][0] if measures else 0)):
             pass
         measures.append((part, measure()))

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import dispatch
-from dispatch.core import memory
+from dispatch.bindings.entry import MAX_IDLE_BYTES, entry
 
 
 def whole(*shape, dtype=np.float32):
@@ -160,7 +160,7 @@ def idle_memory_is_given_back():
 
     dispatch.configure(threads=1)
     for rows in (15_000, 20_000):  # recycled, and too large for that
-        memory._kept.clear()
+        entry.reset_recycling(MAX_IDLE_BYTES)
         kept = [product(9000) for _ in range(3)]
         kept.clear()
         with memory_cap(16 << 20):

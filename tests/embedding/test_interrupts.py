@@ -11,9 +11,9 @@ from contract import GENERATORS, accepting, check
 from dispatch import reference
 from dispatch.bindings import native
 from dispatch.blas import batches
+from dispatch.calling.operators import describe
 from dispatch.choice.selection import Selection
 from dispatch.native import launch
-from dispatch.ops.explain import intercept
 from embedding.scenarios import check_every_kernel, whole
 from fuzz.trials import Small
 
@@ -65,7 +65,7 @@ def test_an_interrupt_stops_the_work_and_the_next_call_is_right(name, interrupt_
     if name not in accepting(function, *args):
         assert name.startswith("cblas.")
         pytest.skip("there is no CBLAS")
-    call = intercept(function, *args).binding.result
+    call = describe(function, *args).binding.result
     out = np.zeros(call.shape, call.dtype)
     with dispatch.config(threads=2), pytest.raises(KeyboardInterrupt):
         interrupt_soon()
@@ -77,18 +77,17 @@ def test_an_interrupt_stops_the_work_and_the_next_call_is_right(name, interrupt_
 
 def test_an_interrupt_during_packing_leaves_no_half_packed_weights(monkeypatch):
     x, w = whole(40, 300), whole(500, 300)
-    packed, run, ranges = dispatch.prepack(w), launch.lib.run_on_arrays, []
+    packed, ranges = dispatch.prepack(w), []
 
     class Interrupted:
         def __getattr__(self, name):
             return getattr(native.lib, name)
 
-        def run_on_arrays(self, *arguments):
+        def pack_array(self, *arguments):
             ranges.append(arguments[-2:])
             if len(ranges) == 2:
-                assert arguments[2] == id(None), "packing was not sliced"
                 raise KeyboardInterrupt
-            return run(*arguments)
+            return native.lib.pack_array(*arguments)
 
     monkeypatch.setattr(launch, "lib", Interrupted())
     monkeypatch.setattr(launch, "SLICE_SECONDS", 1e-7)
@@ -114,12 +113,12 @@ DEEP_CALLS = [
 def test_no_job_is_planned_to_be_long(call):
     """By the estimates, which depend on no clock."""
     with dispatch.config(threads=1):
-        problem = intercept(*call).binding.problem
+        problem = describe(*call).binding.problem
     entries = [entry for entry in Selection(problem, "native").eligible() if entry.refusal is None]
     assert entries
     for implementation, *_ in entries:
-        schedule = implementation.schedule(problem, {})
-        assert schedule.seconds / implementation.c_plan(problem, schedule).jobs < 0.5, implementation.name
+        native.lib.dsp_prepare(plan := implementation.c_plan(problem, {}))
+        assert plan.seconds / plan.jobs < 0.5, implementation.name
 
 
 @pytest.mark.parametrize("kind", ["matmul_float", "matmul_integer", "conv_integer"])

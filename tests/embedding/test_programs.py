@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import dispatch
-from command import python
 from contract import accepting
 from embedding.scenarios import whole
+from support.command import python
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the scenarios use /proc and glibc")
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")

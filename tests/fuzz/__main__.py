@@ -16,7 +16,7 @@ import _dispatch_native
 
 from dispatch.bindings.native import supported_isas
 from dispatch.choice import table
-from dispatch.core.processors import usable_processors
+from dispatch.host.processors import usable_processors
 from fuzz.trials import trial
 
 BATCH = 2000

@@ -1,4 +1,4 @@
-/* csrc/threads.c alone, for TSan: several callers, any thread count, workers both spinning and asleep.
+/* csrc/runtime/threads.c alone, for TSan: several callers, any thread count, workers both spinning and asleep.
  *
  * The jobs use plain loads and stores, so TSan reports any ordering that the pool fails to give them. */
 #include <pthread.h>
@@ -19,9 +19,10 @@ static void add_one(dsp_call *call, dsp_worker *worker, int64_t job) {
     if (job == MOST_JOBS - 2) dsp_fail(call, DSP_NON_FINITE);
 }
 
-dsp_job *dsp_begin(dsp_call *call, const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays) {
+const dsp_driver *dsp_begin(dsp_call *call, const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays) {
     *call = (dsp_call){.plan = plan, .out = arrays->out, .x = arrays->x};
-    return add_one;
+    static const dsp_driver driver = {.run = add_one};
+    return &driver;
 }
 
 static void *keep_calling(void *argument) {

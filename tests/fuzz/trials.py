@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import random
+import types
 
 import numpy as np
 import pytest
@@ -13,14 +14,16 @@ from contract import GENERATORS
 from contract.arrays import POISON, Stored, one_in, weighted
 from contract.checking import _compare
 from dispatch.bindings import native
+from dispatch.bindings.entry import MAX_IDLE_BYTES, entry
 from dispatch.blas import batches
+from dispatch.calling.operators import describe
+from dispatch.calling.routine import Routine
 from dispatch.choice import table
-from dispatch.core import memory
+from dispatch.choice.selection import planned
+from dispatch.core import settings
 from dispatch.core.errors import Declined
-from dispatch.core.problems import ConvProblem
 from dispatch.native import launch
-from dispatch.ops.explain import intercept
-from dispatch.ops.routine import Routine
+from dispatch.problems import ConvProblem
 from dropin import calls
 from fuzz import extremes, mutations
 
@@ -43,13 +46,17 @@ def _another_machine(rng):
     with pytest.MonkeyPatch.context() as patch, dispatch.config(threads=weighted(rng, {1: 3, 2: 2, 3: 2, 7: 1})):
         patch.setattr(native._cpu(), "l1_bytes", 1 << rng.randint(10, 17))
         patch.setattr(native._cpu(), "l2_bytes", 1 << rng.randint(12, 24))
-        patch.setattr(memory, "MAX_KEPT_BYTES", 0)
         if one_in(rng, 4):
             patch.setattr(launch, "SLICE_SECONDS", 1e-7)
             patch.setattr(batches, "PIECE_MACS", 2000)
             patch.setattr(batches, "SHORTEST_PIECE", rng.choice([1, 8]))
         native.machine.cache_clear()
-        yield
+        settings.announce_change()
+        entry.reset_recycling(0)
+        try:
+            yield
+        finally:
+            entry.reset_recycling(MAX_IDLE_BYTES)
 
 
 def _parameters(rng, implementation, problem):
@@ -73,13 +80,13 @@ def _poisoned(allocate):
 
 def _results(rng, call):
     """Each implementation's name and result. A native one must give the same bits however its work is cut."""
-    with dispatch.config(disable="native mkl cblas scipy"):  # only its handling of the arguments is wanted
-        problem, routine = call.binding.problem, Routine(call.binding, "reference")
+    problem, routine = call.binding.problem, Routine(call)
     routine.allocate = functools.partial(_poisoned, routine.allocate)
 
     def run(implementation):
-        routine.plan = implementation.plan(problem, _parameters(rng, implementation, problem))
-        return routine.run(*call.values, None)
+        plan = planned(implementation, problem, _parameters(rng, implementation, problem))
+        routine.selection = types.SimpleNamespace(run=plan)  # only its handling of the arguments is wanted
+        return np.asarray(routine.run(*call.values))
 
     for implementation in table.implementations(problem)[-1 if problem.is_empty else 0 :]:
         if implementation.refusal(problem) or implementation.late_refusal(problem):
@@ -111,22 +118,27 @@ def _arguments(rng, case):
 def _valid(generate, rng, note):
     note(case := generate(rng))
     args, options = _arguments(rng, case)
-    for name, result in _results(rng, intercept(getattr(dispatch, case.op), *args, **options)):
+    call = describe(function := getattr(dispatch, case.op), *args, **options)
+    for name, result in _results(rng, call):
         _compare(case, result, name)
         yield name
+    if dispatch.explain(function, *args, **options).chosen.startswith("native."):
+        for _ in range(2):  # as a new size, then as a repeated call
+            _compare(case, np.asarray(function(*args, **options)), "the public call")
+        yield "(public call)"
 
 
 def _filter(rng, note):
     note(case := calls.random_call(rng.choice(calls.OPS), rng.getrandbits(32), scale=rng.choice([0.1, 0.1, 0.3])))
     x, w = (extremes.far_apart(rng, each, slot) if one_in(rng, 10) else each for slot, each in enumerate(case[1:3]))
     try:
-        call = intercept(calls.ours(case.op), x, w, **case.options)
+        call = describe(calls.ours(case.op), x, w, **case.options)
     except (dispatch.UnsupportedError, ValueError):  # the original's business
         return
     swapped = call.values[0] is not x
     results = dict(_results(rng, call))
     if not swapped:
-        case.check(*(result for name, result in results.items() if name != "reference.numpy"))
+        case.check(*(result for name, result in results.items() if not name.startswith(("reference", "original"))))
     yield from results
 
 
@@ -137,7 +149,7 @@ def _invalid(rng, note):
     try:
         args, options = mutations.spoil(rng, function, *arguments)
         note((case.op, args, options))
-        call = intercept(function, *args, **options)
+        call = describe(function, *args, **options)
     except (TypeError, ValueError):
         yield "(refused)"
         return

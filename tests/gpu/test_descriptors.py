@@ -13,9 +13,9 @@ from on_host.libraries import BFLOAT16
 
 import dispatch
 from dispatch.bindings import cudnn, cudnn_legacy
+from dispatch.calling.operators import describe
 from dispatch.core.errors import Declined
 from dispatch.cuda.lowering import Recipe, convolution, images_per_call
-from dispatch.ops.explain import intercept
 
 FUNCTIONS = {1: dispatch.conv1d, 2: dispatch.conv2d, 3: dispatch.conv3d}
 
@@ -27,7 +27,7 @@ def empty(shape, dtype, channels_last):
 
 
 def lowered(x, w, **options):
-    problem = intercept(FUNCTIONS[x.ndim - 2], x, w, **options).binding.problem
+    problem = describe(FUNCTIONS[x.ndim - 2], x, w, **options).binding.problem
     return problem, convolution(problem, Recipe(x.dtype, x.dtype, symmetric=True), images_per_call(problem))
 
 

@@ -13,7 +13,7 @@ import dispatch
 import dispatch.ndimage
 import dispatch.signal
 from dispatch.cli.main import main
-from manual import ROOT, run_examples
+from support.manual import ROOT, run_examples
 
 
 def test_the_manual():

@@ -10,7 +10,7 @@ import dispatch
 from dispatch import cudnn
 from dispatch.bindings.cudnn import load
 from dispatch.bindings.cudnn_graph import Fusion
-from dispatch.ops.explain import intercept
+from dispatch.calling.operators import describe
 
 F16, F32, F64, INT8 = map(np.dtype, ("f2", "f4", "f8", "i1"))
 TENSOR_CORE, DOWN_CONVERT, REDUCED_PRECISION, FFT, WINOGRAD = 0, 1, 2, 3, 5
@@ -26,7 +26,7 @@ def problem_of(dtype, layout="NHWC", channels=64, bias=None, residual=False, pad
     arrays = array(8, channels), cupy.empty((64, channels // groups, *(3,) * rank), dtype)
     options |= {"layout": layout, "kernel_layout": f"OI{'DHW'[-rank:]}", "padding": padding, "groups": groups}
     options |= {"bias": None if bias is None else cupy.empty(64, bias), "residual": array(8, 64) if residual else None}
-    return intercept(getattr(dispatch, f"conv{rank}d"), *arrays, **options).binding.problem
+    return describe(getattr(dispatch, f"conv{rank}d"), *arrays, **options).binding.problem
 
 
 def planned(problem, **parameters):

@@ -13,9 +13,9 @@ from test_on_cupy import EXAMPLES
 
 import dispatch
 from contract import oracle
+from dispatch.calling.operators import describe
 from dispatch.choice.selection import Selection
 from dispatch.cuda import geometry, products
-from dispatch.ops.explain import intercept
 
 SHAPES = max(EXAMPLES, 6)
 
@@ -77,7 +77,7 @@ def check_convolutions(impl, rank, channels_last, x_type, w_type, kernel=None, q
         bias = values(rng, len(w), np.int16 if x.dtype.kind in "iu" else np.float32)
         bias = bias.astype(np.int32) if quant else bias
         if residual:
-            shape = intercept(function, x, w, **more).binding.result.shape
+            shape = describe(function, x, w, **more).binding.result.shape
             more["residual"] = laid_out(values(rng, shape, residual), channels_last)
         compare(function, impl, x, w, bias, **more)
 
@@ -180,7 +180,7 @@ def test_winograd(rank, channels_last, dtype, activation):
         spoiled[tuple(map(rng.randrange, spoiled.shape))] = (np.nan, np.inf, 1)[number % 3]
         options = {name: (rng.randint(1, 2), 1, 1)[-rank:] for name in ("stride", "dilation")}
         options |= {"padding": [rng.randint(0, 3) for _ in range(2 * rank)], "activation": activation}
-        shape = intercept(function, x, w, **options).binding.result.shape
+        shape = describe(function, x, w, **options).binding.result.shape
         options["residual"] = laid_out(values(rng, shape, dtype), channels_last)
         compare(function, "cublas.winograd_f4", x, w, values(rng, len(w), dtype), **options)
 
@@ -215,14 +215,14 @@ def test_64_bit_indices():
         np.testing.assert_allclose(result.get(), expected, rtol=1e-6)
     huge = cupy.broadcast_to(cupy.empty((), "f4"), (2**16, 2**15))
     for array, index in ((huge, "long long"), (huge[: 2**15], "int")):
-        problem = intercept(dispatch.max_pool1d, array, 1).binding.problem
+        problem = describe(dispatch.max_pool1d, array, 1).binding.problem
         assert geometry.common_macros(problem)["INDEX_TYPE"] == index
 
 
 def test_tuning_is_offered_every_tile():
     x = cupy.empty((64, 64), "f4")
     (entry,) = (
-        e for e in Selection(intercept(dispatch.matmul, x, x).binding.problem, None).entries if e.is_named("cuda")
+        e for e in Selection(describe(dispatch.matmul, x, x).binding.problem, None).entries if e.is_named("cuda")
     )
     variants = entry.implementation.variants(entry.problem)
     assert len({tuple(variant.values()) for variant in variants}) == len(products.TILES)

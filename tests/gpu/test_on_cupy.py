@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import dispatch
-import test_edge_cases
 from contract import GENERATORS, accepting, assert_everywhere, check
+from ops import test_edge_cases
 
 EXAMPLES = int(os.environ.get("DISPATCH_TEST_EXAMPLES", 30))
 SEED = int(os.environ.get("DISPATCH_TEST_SEED", 0))

@@ -33,14 +33,13 @@ class Preference:
 
     math = None
 
-    def __init__(self, direct):
-        estimated = direct._schedule
+    def __init__(self, native):
+        c_plan = native.c_plan
 
-        def schedule(*arguments):
-            found = estimated(*arguments)
-            return found._replace(seconds=found.seconds / 1e6) if found.tile.math == self.math else found
+        def with_the_math(implementation, problem, parameters):
+            return c_plan(implementation, problem, {**parameters, "math": 0 if self.math is None else 1 + self.math})
 
-        direct._schedule = schedule
+        native.c_plan = with_the_math
 
 
 def check_table(isa, remote, examples, rng):
@@ -48,14 +47,16 @@ def check_table(isa, remote, examples, rng):
     import cases
     from contract import GENERATORS, check
     from dispatch.bindings.native import machine
-    from dispatch.native import direct
+    from dispatch.calling import routes
+    from dispatch.native.base import Native
 
+    routes.is_routable = lambda request: False  # a route would run the guest's kernels here
     assert machine().isa == isa
-    base, preference, count = MACHINES[isa].base, Preference(direct), 0
+    base, preference, count = MACHINES[isa].base, Preference(Native), 0
     inherited = remote.tables[base] if base else None
     own_maths = [math for math in cases.TYPES if remote.has_own_products(remote.tables[isa], inherited, math)]
     for preference.math in own_maths:
-        shape = remote.dsp_shape(machine().kernels, preference.math)
+        shape = machine().for_planning.shapes[preference.math]
         for case in cases.tails(rng, preference.math, shape):
             count += bool(check(case))
     families = [name for name in GENERATORS if not base or "integer" in name]
@@ -63,7 +64,7 @@ def check_table(isa, remote, examples, rng):
         preference.math = rng.choice([None, *own_maths, *own_maths])
         count += bool(check(case))
     if not base:
-        lanes = remote.dsp_shape(machine().kernels, remote.DSP_MATH_F32).lanes
+        lanes = machine().for_planning.shapes[remote.DSP_MATH_F32].lanes
         count += sum(bool(check(case)) for case in cases.pool_tails(rng, lanes))
         cases.check_filters(rng, lanes)
     required = remote.kernels_of(remote.tables[isa]) - (remote.kernels_of(inherited) if base else set())

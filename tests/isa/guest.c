@@ -24,11 +24,12 @@ int64_t serve(const char *request, char *reply) {
     return next - reply;
 }
 
-/* dsp_run without threads. */
+/* dsp_run without threads, or with no `out` dsp_pack. */
 int64_t run_jobs(const dsp_plan *plan, const dsp_values *values, const dsp_arrays *arrays, int64_t first_job,
                  int64_t end_job, char *scratch) {
     dsp_call call;
-    dsp_job *job = dsp_begin(&call, plan, values, arrays);
+    const dsp_driver *driver = dsp_begin(&call, plan, values, arrays);
+    dsp_job *job = arrays->out ? driver->run : driver->pack;
     dsp_worker worker = {scratch, -1, -1};
     for (int64_t index = first_job; index < end_job; index++) job(&call, &worker, index);
     return call.status;

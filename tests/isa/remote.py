@@ -139,6 +139,10 @@ class RemoteLibrary:
         self._write(start, memory[:])
         return ffi.cast("void *", start + _number(lib.array_data(id(array))) - low), start, memory
 
+    def pack_array(self, plan, values, w, packed, *jobs):
+        none = id(None)
+        return self.run_on_arrays(plan, values, none, none, w, packed, none, none, *jobs)
+
     def run_on_arrays(self, plan, given_values, *arguments):
         *ids, first_job, end_job = arguments
         values, arrays, placed = ffi.new("dsp_values *", given_values[0]), ffi.new("dsp_arrays *"), {}

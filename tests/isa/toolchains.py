@@ -17,7 +17,8 @@ COMPILERS = {
     "aarch64-gcc": "aarch64-linux-gnu-gcc",
     "aarch64-clang": "clang --target=aarch64-linux-gnu",
 }
-_NEEDS_A_SYSTEM = ("threads.o", "blas_loop.o")
+# The host plans, and a guest runs the jobs one by one.
+_NOT_FOR_GUESTS = ("runtime/threads.o", "libraries/*", "planning/*", "python/*", "*_plan.o")
 
 
 def run(*command, **options):
@@ -50,7 +51,8 @@ def link_guests(toolchain, folder, replaced=(), sources=Path("csrc")):
     """`replaced` are objects that stand in for those of the same name."""
 
     def link(name, system, *flags, replaced=replaced):
-        parts = {each.name: each for each in (*objects(toolchain), *replaced) if each.name not in _NEEDS_A_SYSTEM}
+        wanted = (each for each in objects(toolchain) if not any(map(each.match, _NOT_FOR_GUESTS)))
+        parts = {each.name: each for each in (*wanted, *replaced)}
         run(*compiler(toolchain), "-static", "-no-pie", *flags, guest, system, *parts.values(), "-o", folder / name)
 
     folder.mkdir(exist_ok=True)

@@ -1,0 +1,205 @@
+/* How direct.c cuts a problem, and what that costs. A job is a box of outputs, consecutive in the flattened result, by
+ * a block of channels. */
+#include "planning/planning.h"
+
+/* Lanes summed before a partial sum is stored. It decides the order of additions, so it depends on no machine. */
+enum {
+    CHUNK_DEPTH = 1024,
+    WINDOW_CHUNK_DEPTH = 2304, /* windows overlap, so their input takes less cache */
+    SHALLOW_CHUNK_DEPTH = 64,
+};
+enum { HUGE_WEIGHTS_BYTES = 16 << 20, LOOKUP_CYCLES = 800 /* of the packed form */ };
+
+static int64_t extent(const dsp_plan *plan, int i) { return i ? plan->axis[i - 1].outputs : plan->images; }
+
+static int64_t box_pixels(const dsp_plan *plan) {
+    return plan->block[0] * plan->block[1] * plan->block[2] * plan->block[3];
+}
+
+static int64_t count_boxes(const dsp_plan *plan) {
+    int64_t count = dsp_count_groups(plan);
+    for (int i = 0; i < 4; i++) count *= divide_up(extent(plan, i), plan->block[i]);
+    return count;
+}
+
+/* The input pixels that a box's windows cover. */
+static double patch_pixels(const dsp_plan *plan) {
+    double pixels = plan->block[0];
+    for (int a = 0; a < 3; a++) pixels *= staged_span(&plan->axis[a], plan->block[a + 1]);
+    return pixels;
+}
+
+static void set_box(dsp_plan *plan, int64_t pixels, int64_t multiple) {
+    for (int i = 0; i < 4; i++) plan->block[i] = 1;
+    for (int i = 3; i >= 0; i--) {
+        int64_t length = extent(plan, i);
+        if (length == 1) continue;
+        plan->block[i] = lesser(length, even_block(length, pixels, box_pixels(plan) == 1 ? multiple : 1));
+        if (plan->block[i] < length) return;
+        pixels /= length;
+    }
+}
+
+/* The largest box of about `pixels` outputs or fewer, whose windows cover `patch` pixels or fewer. */
+static void fit_box(dsp_plan *plan, int64_t pixels, int64_t patch, int64_t multiple) {
+    set_box(plan, pixels, multiple);
+    while (patch_pixels(plan) > patch && pixels > 2 * multiple) {
+        pixels = lesser(pixels, box_pixels(plan)) * 3 / 4;
+        set_box(plan, pixels, multiple);
+    }
+}
+
+static bool reads_in_place(const dsp_planner *planner) {
+    const dsp_plan *plan = planner->plan;
+    const dsp_tile *tile = &planner->tile;
+    for (int a = 0; a < 3; a++)
+        if (plan->axis[a].before || plan->axis[a].after) return false;
+    /* Int16 operands with a zero point are never offered this tile, and bytes keep theirs. */
+    if (tile->group == 1 && planner->problem->quant) return false;
+    bool whole_lanes = plan->inputs % (tile->group * tile->depth_multiple) == 0;
+    return plan->x.type == tile->operand_type && plan->x.channel == 1 && whole_lanes;
+}
+
+static int64_t chunk_inputs(const dsp_planner *planner, bool has_two_orientations) {
+    const dsp_plan *plan = planner->plan;
+    const dsp_tile *tile = &planner->tile;
+    int64_t taps = count_taps(plan), depth = taps == 1 ? CHUNK_DEPTH : WINDOW_CHUNK_DEPTH;
+    bool by_line = taps == 1 && plan->w.outer == 1 && !planner->problem->prepacked;
+    bool is_huge = (double)plan->inputs * plan->outputs * size_of(plan->w.type) > HUGE_WEIGHTS_BYTES;
+    /* There packing is most of the work, and main memory is fastest in long lines. But the depth decides the order of
+     * additions, so both orientations of a product must agree on it. */
+    if (by_line && is_huge && count_pixels(plan) <= 64 && !has_two_orientations) depth = SHALLOW_CHUNK_DEPTH;
+    int64_t multiple = greater(16, tile->group * tile->depth_multiple);
+    return lesser(plan->inputs, even_block(plan->inputs, depth * tile->group / taps, multiple));
+}
+
+/* The depth that a tile runs through, with each run padded, and starting one counted as a step. */
+static double count_steps(const dsp_plan *plan, const dsp_tile *tile) {
+    int64_t run = plan->joins_taps ? plan->axis[2].kernel : 1;
+    double run_steps = round_up(run * plan->inputs, tile->group * tile->depth_multiple) + tile->group;
+    return count_taps(plan) / run * run_steps;
+}
+
+static double column_bytes(const dsp_planner *planner) {
+    return (double)count_taps(planner->plan) * planner->plan->block_inputs * planner->tile.operand_bytes;
+}
+
+/* A sweep's panels stay in the second-level cache while the job's rows pass by them. */
+static int64_t sweep_outputs(const dsp_planner *planner) {
+    const dsp_plan *plan = planner->plan;
+    int64_t cache = planner->cpu->l2_bytes, width = planner->tile.width, percent = planner->contender->sweep;
+    int64_t widest = (plan->out.channel == 1 ? 64 : 4) * width;
+    if (plan->outputs <= widest && plan->outputs * column_bytes(planner) <= cache * 3 / 8)
+        return even_block(plan->outputs, round_up(scaled(plan->outputs, percent), width), width);
+    return even_block(plan->outputs, scaled(lesser(widest, whole(cache / 4 / column_bytes(planner))), percent), width);
+}
+
+static void cut(dsp_planner *planner, bool has_two_orientations) {
+    dsp_plan *plan = planner->plan;
+    const dsp_tile *tile = &planner->tile;
+    int64_t cache = planner->cpu->l2_bytes, pixels = count_pixels(plan), groups = dsp_count_groups(plan);
+    plan->joins_taps = plan->inputs <= 32 && plan->axis[2].dilation == 1; /* short pixels side by side form one run */
+    double cycles = groups * dsp_tile_cycles(tile, pixels, count_steps(plan, tile), plan->outputs);
+    int threads = plan->threads = dsp_thread_count(planner, cycles);
+    int64_t wanted_jobs = dsp_job_count(cycles, threads);
+    plan->in_place = reads_in_place(planner);
+    plan->block_inputs = chunk_inputs(planner, has_two_orientations);
+    int64_t sweep = sweep_outputs(planner);
+
+    /* A thread that can keep all the weights packs them once. Otherwise packing per job needs many rows to pay. */
+    bool is_one_chunk = plan->block_inputs == plan->inputs, is_kept = sweep >= plan->outputs && is_one_chunk;
+    bool few_boxes = pixels <= (plan->in_place && count_taps(plan) * plan->block_inputs >= 256 ? 1024 : 512);
+    bool is_private = (is_kept || few_boxes) && (plan->swapped || !planner->problem->prepacked);
+    int64_t box_limit, patch_bytes;
+    if (is_private && !is_kept) {
+        box_limit = 1024, patch_bytes = 4 * cache;
+    } else if (pixels <= 256 && !is_kept) {
+        box_limit = 256, patch_bytes = cache / 2;
+    } else {
+        /* Windows that overlap share their staged lines within a box, so they repay a taller one. */
+        int64_t usual = plan->axis[1].kernel > plan->axis[1].stride ? 640 : 192;
+        int64_t count = greater(divide_up(pixels, usual), divide_up(wanted_jobs, groups));
+        count = round_up(count, threads / common_divisor(threads, groups));
+        box_limit = greater(8 * tile->rows, divide_up(pixels, count)), patch_bytes = cache / 3;
+    }
+    int64_t most_sums = greater(1, whole((double)groups * pixels * plan->outputs * LONGEST_JOB_CYCLES / cycles));
+    box_limit = lesser(box_limit, most_sums / lesser(plan->outputs, whole(sqrt(most_sums))));
+    bool transposes = plan->out.channel != 1 || plan->x.channel != 1;
+    int64_t multiple = transposes ? tile->rows * 8 / common_divisor(tile->rows, 8) : tile->rows;
+    int64_t patch = patch_bytes / (plan->block_inputs * tile->operand_bytes);
+    fit_box(plan, scaled(box_limit, planner->contender->pixels), patch, multiple);
+
+    /* With too few boxes the channels are split too, down to single panels. */
+    int64_t boxes = count_boxes(plan), splits = boxes % threads || !is_kept ? divide_up(wanted_jobs, boxes) : 1;
+    int64_t outputs_limit = lesser(lesser(divide_up(plan->outputs, splits), 1024), most_sums / box_pixels(plan));
+    plan->block_outputs = even_block(plan->outputs, outputs_limit, tile->width);
+    plan->sweep_outputs = even_block(plan->block_outputs, sweep, tile->width);
+    if (is_private && !is_kept && is_one_chunk) plan->block_outputs = plan->sweep_outputs;
+    plan->outputs_outer = is_private && plan->in_place;
+    plan->shared_panels = !is_private;
+}
+
+static double price(const dsp_planner *planner) {
+    const dsp_plan *plan = planner->plan;
+    const dsp_tile *tile = &planner->tile;
+    int64_t boxes = count_boxes(plan), chunks = divide_up(plan->inputs, plan->block_inputs);
+    int64_t output_jobs = divide_up(plan->outputs, plan->block_outputs), packings = dsp_count_weights(plan);
+    double rows = (double)dsp_count_groups(plan) * count_pixels(plan) / boxes, jobs = (double)boxes * output_jobs;
+    double cycles = boxes * dsp_tile_cycles(tile, rows, count_steps(plan, tile), plan->outputs) + 250 * jobs * chunks;
+    cycles += dsp_finishing_cycles(planner, true);
+    if (!plan->in_place) {
+        double stagings = chunks > 1 ? output_jobs : lesser(output_jobs, divide_up(plan->threads, boxes));
+        double width = staged_span(&plan->axis[2], plan->block[3]);
+        cycles += boxes * stagings * patch_pixels(plan) / width * dsp_staging_cycles(planner, width, plan->inputs, 1);
+    }
+    double depth = (double)count_taps(plan) * plan->inputs;
+    double packed = packings * depth * round_up(plan->outputs, tile->lanes) * tile->operand_bytes;
+    if (planner->problem->prepacked && !plan->swapped)
+        return dsp_seconds(planner, cycles + LOOKUP_CYCLES, planner->bytes - planner->weights_bytes, jobs, packed);
+    if (!plan->shared_panels) {
+        bool is_reused = chunks == 1 && (plan->outputs_outer || plan->sweep_outputs >= plan->outputs);
+        packings = is_reused ? lesser(boxes, greater(packings, plan->threads / output_jobs)) : boxes;
+    }
+    cycles += packings * dsp_packing_cycles(planner);
+    /* No multiplication hides the fetching. */
+    double fetching = dsp_stream_seconds(planner->cpu, planner->weights_bytes, plan->threads, planner->weights_bytes);
+    return fetching + dsp_seconds(planner, cycles, planner->bytes + 2 * packed * plan->shared_panels, jobs, 0);
+}
+
+/* Returns how many there are. */
+static int suitable_maths(const dsp_planner *planner, dsp_math *maths) {
+    const dsp_problem *problem = planner->problem;
+    int count = 0;
+    maths[count++] = dsp_usual_math(problem);
+    if (maths[0] == DSP_MATH_I16 && is_byte(problem->x.type) && is_byte(problem->w.type))
+        for (dsp_math math = DSP_MATH_I8; math <= DSP_MATH_I8_TILES; math++)
+            if (planner->cpu->shapes[math]) maths[count++] = math;
+    for (int i = 0; i < count; i++)
+        if (planner->contender->math == 1 + (int)maths[i]) return maths[0] = maths[i], 1;
+    return count;
+}
+
+const char *dsp_plan_direct(dsp_planner *planner) {
+    const dsp_problem *problem = planner->problem;
+    dsp_plan *best = planner->plan, nests[2];
+    nests[0] = *best;
+    if (problem->kind == DSP_CONVOLUTION) dsp_nest_convolution(problem, &nests[0]);
+    const char *refusal = problem->kind == DSP_CONVOLUTION ? NULL : dsp_nest_product(problem, &nests[0], false);
+    if (refusal) return refusal;
+    int orientations = 1;
+    if (can_swap(problem) && nests[0].outputs == 1) { /* a product with one column may be faster transposed */
+        nests[1] = *best;
+        orientations += !dsp_nest_product(problem, &nests[1], true);
+    }
+    dsp_math maths[3];
+    dsp_planner trial = *planner;
+    best->seconds = INFINITY;
+    for (int i = 0, count = suitable_maths(planner, maths); i < count * orientations; i++) {
+        trial.plan = &nests[i % orientations];
+        trial.tile = dsp_tile_of(planner->cpu, maths[i / orientations]);
+        cut(&trial, orientations == 2);
+        trial.plan->seconds = price(&trial);
+        if (trial.plan->seconds < best->seconds) *best = *trial.plan, planner->tile = trial.tile;
+    }
+    return NULL;
+}

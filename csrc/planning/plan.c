@@ -1,0 +1,39 @@
+/* What every algorithm's planning starts from. */
+#include "planning.h"
+
+static dsp_planning *const plannings[] = {
+    [DSP_DIRECT] = dsp_plan_direct,     [DSP_DEPTHWISE] = dsp_plan_depthwise, [DSP_WINOGRAD] = dsp_plan_winograd,
+    [DSP_PLANAR] = dsp_plan_planar,     [DSP_FEW_ROWS] = dsp_plan_few_rows,   [DSP_SMALL] = dsp_plan_small,
+    [DSP_POOL] = dsp_plan_pool,         [DSP_SOFTMAX] = dsp_plan_softmax,
+};
+
+static double bytes_of(const dsp_operand *operand) {
+    return operand->ndim ? (double)dsp_count_elements(operand) * size_of(operand->type) : 0;
+}
+
+double dsp_count_bytes(const dsp_problem *problem) {
+    const dsp_operand *out = &problem->out;
+    double bytes = bytes_of(&problem->x) + bytes_of(&problem->w) + bytes_of(out);
+    if (problem->residual) bytes += (double)dsp_count_elements(out) * size_of(problem->residual_type);
+    if (problem->bias) bytes += (double)count_channels(problem) * size_of(problem->sum_type);
+    return bytes;
+}
+
+const char *dsp_plan_problem(dsp_plan *plan, const dsp_machine *cpu, const dsp_problem *problem,
+                             const dsp_contender *contender) {
+    memset(plan, 0, offsetof(dsp_plan, derived));
+    plan->algorithm = contender->algorithm;
+    plan->kernels = cpu->kernels;
+    plan->images = plan->inputs = plan->outputs = plan->multiplier = plan->merged = 1;
+    for (int axis = 0; axis < DSP_GROUP_AXES; axis++) plan->groups[axis] = 1;
+    for (int axis = 0; axis < 3; axis++) plan->axis[axis] = UNIT_AXIS;
+    plan->x.type = problem->x.type, plan->w.type = problem->w.type, plan->out.type = problem->out.type;
+    plan->residual_type = problem->residual ? problem->residual_type : problem->out.type;
+    plan->activation = problem->activation;
+
+    dsp_planner planner = {cpu, problem, contender, plan};
+    planner.bytes = dsp_count_bytes(problem), planner.weights_bytes = bytes_of(&problem->w);
+    const char *refusal = plannings[contender->algorithm](&planner);
+    plan->math = planner.tile.math;
+    return refusal;
+}

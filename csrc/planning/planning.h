@@ -1,0 +1,125 @@
+/* Planning turns a problem of any size into a plan, and says how long that should take. It runs on every new size, so
+ * it allocates nothing. Sizes can be absurd, since a problem may only be counted: products of them are doubles. */
+#pragma once
+#include <math.h>
+
+#include "driver.h"
+
+/* A math's register tile. */
+typedef struct {
+    dsp_math math;
+    int64_t rows, width, lanes, group, depth_multiple, lane_bytes, operand_bytes;
+    dsp_type operand_type;
+    double dot_cycles; /* of one vector multiply-add */
+} dsp_tile;
+
+typedef struct {
+    const dsp_machine *cpu;
+    const dsp_problem *problem;
+    const dsp_contender *contender;
+    dsp_plan *plan;
+    dsp_tile tile;
+    double bytes, weights_bytes; /* the least traffic, and the weights' part of it */
+} dsp_planner;
+
+/* Each fills the plan, or returns why it cannot as a sentence. They lie beside their drivers. */
+typedef const char *dsp_planning(dsp_planner *planner);
+dsp_planning dsp_plan_direct, dsp_plan_depthwise, dsp_plan_winograd, dsp_plan_planar, dsp_plan_few_rows, dsp_plan_small,
+    dsp_plan_pool, dsp_plan_softmax;
+
+#define UNIT_AXIS ((dsp_axis){.size = 1, .outputs = 1, .kernel = 1, .stride = 1, .dilation = 1, .tile = 1})
+#define LAST_GROUP_AXIS (DSP_GROUP_AXES - 1)
+
+enum { JOBS_PER_THREAD = 8 };  /* enough that a thread that starts late, or is slowed, holds nobody up */
+#define LONGEST_JOB_CYCLES 4e8 /* Ctrl-C waits for the jobs that have begun */
+
+/* ---- Sizes ---- */
+
+INLINE double least(double a, double b) { return a < b ? a : b; }
+INLINE double most(double a, double b) { return a > b ? a : b; }
+INLINE int64_t magnitude(int64_t value) { return value < 0 ? -value : value; }
+
+/* Rounded down, and small enough to add a size to. */
+INLINE int64_t whole(double value) { return (int64_t)most(least(value, 0x1p60), 0); }
+
+static inline int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+/* The size of the fewest equal blocks of about `limit` or less that cover `total`. */
+INLINE int64_t even_block(int64_t total, int64_t limit, int64_t multiple) {
+    return round_up(limit >= total ? total : divide_up(total, divide_up(total, greater(limit, multiple))), multiple);
+}
+
+/* A block size, times the percentage that tuning has stored for it. */
+INLINE int64_t scaled(double size, int percent) {
+    return greater(1, whole(percent ? size * least(most(percent, 5), 2000) / 100 : size));
+}
+
+INLINE int64_t count_pixels(const dsp_plan *plan) {
+    return plan->images * plan->axis[0].outputs * plan->axis[1].outputs * plan->axis[2].outputs;
+}
+
+/* How many inputs are staged for this many outputs: where windows or taps are far apart, only the taps. */
+INLINE double staged_span(const dsp_axis *axis, int64_t outputs) {
+    return least(span_of(axis, outputs), (double)outputs * axis->kernel);
+}
+
+INLINE bool is_byte(dsp_type type) { return type == DSP_I8 || type == DSP_U8; }
+INLINE bool is_smooth(const dsp_problem *problem) { return problem->activation != DSP_CLAMP; }
+
+/* Of a product's result: what the bias runs along. */
+INLINE int64_t count_channels(const dsp_problem *problem) {
+    return problem->out.shape[problem->kind == DSP_CONVOLUTION ? 1 : problem->out.ndim - 1];
+}
+
+/* The least traffic: each operand read once and the result written once. */
+double dsp_count_bytes(const dsp_problem *problem);
+
+/* ---- route.c ---- */
+
+enum { DSP_ASK_PYTHON = -2, DSP_CALL_THE_ORIGINAL = -1 };
+
+/* Gives the route's problem the sizes of these arrays, and the result its shape and strides. False if they are not
+ * valid, or not as the route assumes. */
+bool dsp_resize(dsp_route *route, const dsp_operand *x, const dsp_operand *w, dsp_operand *result);
+/* Returns the index of the contender whose plan it has made, or one of the above. */
+int dsp_choose(const dsp_route *route, dsp_plan *plan);
+
+/* ---- nest.c: a problem as the one loop nest. Each fills the plan's geometry. ---- */
+
+int64_t dsp_count_elements(const dsp_operand *operand);
+bool dsp_is_dense(const dsp_operand *operand, bool channels_last);
+void dsp_lay_out_result(dsp_plan *plan, const dsp_operand *out, int64_t channels_per_group);
+void dsp_nest_convolution(const dsp_problem *problem, dsp_plan *plan);
+void dsp_nest_by_channel(const dsp_problem *problem, dsp_plan *plan);
+const char *dsp_nest_product(const dsp_problem *problem, dsp_plan *plan, bool swapped);
+const char *dsp_nest_filter(const dsp_problem *problem, dsp_plan *plan);
+
+/* Whether the transposed product may be computed instead, which is so when nothing goes by channel. */
+INLINE bool can_swap(const dsp_problem *problem) {
+    return problem->kind == DSP_MATRIX_PRODUCT && !problem->bias && !problem->quant;
+}
+
+/* ---- tiles.c ---- */
+
+dsp_tile dsp_tile_of(const dsp_machine *cpu, dsp_math math);
+/* For an accepted problem, short of the maths that multiply bytes. */
+dsp_math dsp_usual_math(const dsp_problem *problem);
+/* The same, for drivers that keep one operand in a lane. */
+dsp_math dsp_wide_math(const dsp_problem *problem);
+/* For a product of `rows` x `depth` by `depth` x `columns`, with the store of each tile. */
+double dsp_tile_cycles(const dsp_tile *tile, double rows, double depth, int64_t columns);
+
+/* ---- costs.c ---- */
+
+int dsp_thread_count(const dsp_planner *planner, double cycles);
+/* How many jobs to aim for: a whole number per thread, each long enough to repay its set-up. */
+int64_t dsp_job_count(double cycles, int threads);
+/* `cycles` of work in equal jobs, over `traffic` bytes and `constants` more bytes of prepacked weights. */
+double dsp_seconds(const dsp_planner *planner, double cycles, double traffic, double jobs, double constants);
+double dsp_usable_l3_bytes(const dsp_machine *cpu);
+
+/* Cycles around the multiplications: for one line of input, one group's weights, and every output's epilogue. If
+ * `fused`, a plain epilogue on whole vectors costs nothing. */
+double dsp_staging_cycles(const dsp_planner *planner, double pixels, double channels, int64_t step);
+double dsp_packing_cycles(const dsp_planner *planner);
+double dsp_finishing_cycles(const dsp_planner *planner, bool fused);

@@ -1,0 +1,125 @@
+"""The registry. An operator is a function from its public arguments to a `Request`; here it becomes callable.
+
+A call goes to csrc/python, which keys it, and comes back to `_resolve` only for what it has not seen or cannot run.
+"""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec
+
+from dispatch.bindings.entry import entry
+from dispatch.calling.records import recordings
+from dispatch.calling.requests import Elsewhere, Request
+from dispatch.calling.routine import Routine
+from dispatch.choice import selection, table
+from dispatch.core import settings
+from dispatch.core.arrays import Array
+from dispatch.core.quant import Quant
+from dispatch.devices import CPU, device_of
+from dispatch.problems.implementation import Implementation
+from dispatch.problems.prepacked import Prepacked
+
+P = ParamSpec("P")
+
+OPERATORS: dict[str, Operator[...]] = {}  # by their names below `dispatch`, once their modules have loaded
+
+
+class Traits(NamedTuple):
+    """What the registry knows of an operator beyond its signature."""
+
+    operands: int = 1  # its first parameters, which a problem line gives as shapes
+    out: str = "out"  # the parameter that takes the result's array
+    prepacks: bool = False
+    w_varies: bool = False  # a new shape of its second operand needs no new class
+    has_original: bool = False  # it leaves to NumPy or SciPy what it does not recognise
+    readers: Mapping[str, Callable[[str], Any]] = {}  # for options of its problem lines that no other operator has
+
+
+class Operator(entry.Entry, Generic[P]):  # type: ignore[misc]
+    def __init__(self, name: str, describe: Callable[P, Request | Elsewhere], traits: Traits) -> None:
+        module, _, short_name = f"dispatch.{name}".rpartition(".")
+        self._name, self._describe, self._traits = name, describe, traits
+        self.__name__ = self.__qualname__ = describe.__name__ = describe.__qualname__ = short_name
+        self.__module__, self.__doc__ = module, describe.__doc__
+        self.__annotations__ = describe.__annotations__ | {"return": "Array"}
+        code = describe.__code__
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        roles = (*(*parameters[: traits.operands], None)[:2], "bias", "residual", "quant", traits.out)
+        places = {parameter: place for place, parameter in enumerate(parameters)}
+        super().__init__(places, [roles.index(each) if each in roles else -1 for each in parameters], traits.w_varies)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Array: ...
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._describe).replace(return_annotation="Array")
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Array]:
+        """As functions do. It is also how `help` and `inspect` know one."""
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<function dispatch.{self._name}>"
+
+    def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[Any, Any, Routine | None]:
+        """csrc/python calls the first of these on the second, and keeps it for like calls if there is a routine."""
+        request = self._describe(*args, **(kwargs or {}))
+        if isinstance(request, Elsewhere):
+            return request.function, request.args, None
+        routine = Routine(request)
+        return routine.runner(), request.callers_values or request.values, routine
+
+
+def operator(
+    name: str, implementations: Sequence[Implementation[Any]] = (), **traits: Any
+) -> Callable[[Callable[P, Request | Elsewhere]], Operator[P]]:
+    """Registers an operator, with any `implementations` that no library's module lists. See `Traits`."""
+
+    def register(describe: Callable[P, Request | Elsewhere]) -> Operator[P]:
+        table.BROUGHT_BY_OPERATORS.extend(implementations)
+        made = OPERATORS[name] = Operator(name, describe, Traits(**traits))
+        return made
+
+    return register
+
+
+def describe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Request:
+    """Validate a call to one of our operators without running it."""
+    if not isinstance(function, Operator):
+        raise TypeError(f"function must be one of dispatch's operators, such as dispatch.conv2d, not {function!r}")
+    request = function._describe(*args, **kwargs)
+    if isinstance(request, Elsewhere):
+        raise request.objection()
+    return request
+
+
+def _foreign_signature(value: object) -> Hashable:
+    """For C, which reads only NumPy's arrays. None for what is no array of another device."""
+    device = device_of(value)
+    return None if device is CPU else device.signature(value)
+
+
+def _forget_routes() -> None:
+    entry.calls.clear()
+    entry.routes.clear()
+
+
+entry.hand_over(
+    Prepacked,
+    Quant,
+    _foreign_signature,
+    settings.OVERRIDES.get,
+    settings.process_state,
+    recordings,
+    selection.tuned_sizes,
+)
+settings.on_change.append(_forget_routes)
+selection.on_tuned.append(entry.calls.clear)  # the routes and the other problems' plans stay

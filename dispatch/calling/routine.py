@@ -1,0 +1,87 @@
+"""Runs calls like one request: its selection's plans, on adapted arrays, into a new result or into `out`."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from dispatch.calling import routes
+from dispatch.calling.records import record, recordings
+from dispatch.calling.requests import Request, Run
+from dispatch.choice.selection import Selection, selection_for
+from dispatch.core import settings
+from dispatch.core.arrays import Array
+from dispatch.core.quant import Quant
+from dispatch.problems.implementation import Arguments
+from dispatch.problems.prepacked import Prepacked
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _log_once(line: str) -> None:
+    print(f"{line}\n", end="", file=sys.stderr)  # in one piece, as threads may log at once
+
+
+class Routine:
+    """It keeps none of the request's arrays, and chooses only once it must."""
+
+    def __init__(self, request: Request) -> None:
+        self.binding, self._impl, self._out_fits = request.binding, request.impl, request.out_fits
+        self._around, self._device = request.around, request.binding.problem.device
+        self._is_routable = routes.is_routable(request)
+        self.allocate = request.binding.result.allocator(self._device)
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        problem, now = self.binding.problem, settings.current()
+        selection = selection_for(problem, self._impl)
+        if now.autotune and selection.source == "estimated":
+            from dispatch.choice.tuning import autotuned  # keeps timing out of `import dispatch`
+
+            selection = autotuned(selection)
+        if now.verbose:
+            _log_once(f"{problem.line()}  # {selection.first()[0]} ({selection.source})")
+        return selection
+
+    def route_for_any_size(self) -> routes.Route | None:
+        now = settings.current()
+        sees_each_problem = now.autotune or now.verbose
+        return routes.for_any_size(self.binding, self._impl) if self._is_routable and not sees_each_problem else None
+
+    def route_for_this_size(self) -> routes.Route | None:
+        return routes.for_this_size(self.binding, self.selection) if self._is_routable else None
+
+    def runner(self) -> Run:
+        run = self._device.running_here(self.run)
+        return run if self._around is None else self._around(run)
+
+    def run(self, x: Array, w: Any, bias: Array, residual: Array, quant: Quant | None, out: Array) -> Array:
+        binding, selection, forms = self.binding, self.selection, None
+        if type(w) is Prepacked:
+            w, forms = w._array, w._forms
+        if recordings:
+            selection.first()  # planning is no part of a call's time
+        start = self._device.mark() if recordings else None
+        writes_in_out = self._out_fits and not self._overlaps(out, x, w, bias, residual)
+        result = out if writes_in_out else self.allocate()
+        arguments = Arguments(
+            result if binding.result.view is None else binding.result.view(result),
+            x if binding.x is None else binding.x(x),
+            w if binding.w is None else binding.w(w),
+            bias if binding.bias is None else binding.bias(bias),
+            residual if binding.residual is None else binding.residual(residual),
+            binding.clamp,
+            quant,
+            forms,
+        )
+        name = selection.run(arguments)
+        if out is not None and result is not out:
+            out[...] = result
+        if start is not None:
+            record(binding.problem, name, start)
+        if out is not None:
+            return out
+        return result[()] if binding.result.is_scalar else result
+
+    def _overlaps(self, out: Array, *inputs: Array) -> bool:
+        return any(array is not None and self._device.may_overlap(out, array) for array in inputs)

@@ -1,0 +1,1 @@
+"""Functions with the signatures of NumPy and SciPy."""

@@ -1,0 +1,21 @@
+"""Validated, hashable descriptions of calls, which hold no array and no value, and what may run them."""
+
+from dispatch.problems.base import SMOOTH_ACTIVATIONS, Epilogue, Operand, Problem, ProductProblem
+from dispatch.problems.filters import Filter, FilterProblem
+from dispatch.problems.matmul import MatmulProblem
+from dispatch.problems.softmax import SoftmaxProblem
+from dispatch.problems.windows import ConvProblem, PoolProblem
+
+__all__ = [
+    "SMOOTH_ACTIVATIONS",
+    "ConvProblem",
+    "Epilogue",
+    "Filter",
+    "FilterProblem",
+    "MatmulProblem",
+    "Operand",
+    "PoolProblem",
+    "Problem",
+    "ProductProblem",
+    "SoftmaxProblem",
+]

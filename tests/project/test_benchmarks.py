@@ -1,0 +1,31 @@
+"""The comparisons run, and judge answers as they claim to. Nothing here looks at a time."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def run(script, *arguments, tmp_path):
+    quickly = ("--rounds", "1", "--budget", "0", "--threads", "1", "--json", tmp_path / "rows.json")
+    subprocess.run([sys.executable, BENCHMARKS / script, *arguments, *quickly], check=True, timeout=900)
+    return json.loads((tmp_path / "rows.json").read_text())
+
+
+@pytest.mark.parametrize(("file", "case"), [("cases.toml", "tiny-matmul"), ("other_cases.toml", "tiny-matmul-f64")])
+def test_a_layer_is_checked_and_timed(file, case, tmp_path):
+    (row,) = run("layers.py", case, "--cases", BENCHMARKS / file, "--peers", "numpy", tmp_path=tmp_path)
+    assert (set(row["seconds"]), row["wrong"]) == ({"numpy", "dispatch"}, [])
+
+
+def test_whole_networks_agree_with_onnx_runtime(tmp_path):
+    pytest.importorskip("onnxruntime")
+    names = ["resnet50", "efficientnet-b0", "bert-layer"]
+    rows = run("networks.py", *names, "--batch", "1", "--peers", "onnxruntime", tmp_path=tmp_path)
+    assert [row["name"] for row in rows] == names
+    assert all(0 < row["errors"]["dispatch"] < 1e-4 for row in rows)
+    assert 1e-4 < rows[0]["errors"]["dispatch/int8"] < 0.03

@@ -1,0 +1,36 @@
+"""The manual's examples run as they stand, its links lead somewhere, and it covers every public name."""
+
+import re
+
+import pytest
+
+import dispatch
+from support.manual import ROOT, run_examples
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+
+
+@pages
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DISPATCH_CACHE_DIR", str(tmp_path))
+    try:
+        run_examples(page)
+    except ModuleNotFoundError as error:
+        if error.name not in ("cupy", "torch"):
+            raise
+        pytest.skip(f"the rest of the page needs {error.name}")
+
+
+@pages
+def test_links_lead_to_files(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_is_in_the_manual():
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    names = {re.sub(r"pool[23]d", "pool1d", name) for name in dispatch.__all__}
+    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
