@@ -14,13 +14,17 @@ KERNEL_TESTS := tests/ops/test_contract.py tests/ops/test_edge_cases.py tests/na
     tests/dropin/test_differential.py -k "not test_differential or planar or across"
 SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
 
-.PHONY: bench test lint test-gpu test-isa fuzz peers clean
+.PHONY: bench test test-slow lint test-gpu test-isa fuzz peers clean
 
 bench: $(VENV)/built
 	$(BIN)/dispatch bench
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 -m "not slow"
+
+# What `make test` leaves out to stay under five minutes.
+test-slow: $(VENV)/built-for-tests
+	$(BIN)/pytest -m slow
 	isas=$$($(BIN)/python -c '$(SLOWER_ISAS)') && for isa in $$isas; do \
 	    echo "DISPATCH_MAX_ISA=$$isa"; DISPATCH_MAX_ISA=$$isa $(BIN)/pytest $(KERNEL_TESTS) || exit; \
 	done

@@ -137,15 +137,16 @@ static PyObject *entry_call(PyObject *self, PyObject *args, PyObject *keywords) 
     return result;
 }
 
-/* Entry(places, roles, w_varies). Operators live as long as the process, so nothing is ever released. */
+/* Entry(places, roles, w_varies, commutes). Operators live as long as the process, so nothing is released. */
 static int entry_init(PyObject *self, PyObject *args, PyObject *keywords) {
     dsp_entry *entry = (dsp_entry *)self;
     PyObject *places, *roles;
-    int w_varies;
-    if (!PyArg_ParseTuple(args, "O!O!p", &PyDict_Type, &places, &PyList_Type, &roles, &w_varies)) return -1;
+    int w_varies, commutes;
+    if (!PyArg_ParseTuple(args, "O!O!pp", &PyDict_Type, &places, &PyList_Type, &roles, &w_varies, &commutes))
+        return -1;
     for (Py_ssize_t place = 0; place < MOST_PARAMETERS; place++)
         entry->roles[place] = place < PyList_Size(roles) ? PyLong_AsLong(PyList_GetItem(roles, place)) : -1;
-    entry->places = Py_NewRef(places), entry->w_varies = w_varies;
+    entry->places = Py_NewRef(places), entry->w_varies = w_varies, entry->commutes = commutes;
     Py_INCREF(self);
     return PyErr_Occurred() ? -1 : 0;
 }

@@ -25,6 +25,7 @@ typedef struct {
     PyObject *places; /* each parameter's number, by name */
     signed char roles[MOST_PARAMETERS];
     bool w_varies; /* its shape is not part of a class, unless there is a bias or a Quant */
+    bool commutes; /* the larger of two plain operands is taken for x */
 } dsp_entry;
 
 /* What Python has handed over, and the names that are looked up on every call. */

@@ -139,7 +139,15 @@ static bool put_numbers(dsp_key *key, const npy_intp *numbers, int count) {
     return true;
 }
 
+static void put_larger_first(dsp_key *key) {
+    PyArrayObject *x = key->arrays[X], *w = key->arrays[W];
+    if (!x || !w || key->values[W] != (PyObject *)w || PyArray_SIZE(w) <= PyArray_SIZE(x)) return;
+    key->arrays[X] = w, key->arrays[W] = x;
+    key->values[X] = (PyObject *)w, key->values[W] = (PyObject *)x;
+}
+
 static bool put_arrays(dsp_key *key, const dsp_entry *entry) {
+    if (entry->commutes) put_larger_first(key);
     PyArrayObject *const *arrays = key->arrays, *w = arrays[W];
     for (int role = 0; role < ROLES; role++)
         if (arrays[role] && !put_layout(key, arrays[role], role == OUT)) return false;

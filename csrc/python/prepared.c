@@ -134,7 +134,7 @@ PyObject *dsp_run_prepared(const dsp_prepared *prepared, const dsp_key *key) {
     if (key->arrays[OUT] && out_overlaps_an_input(key->arrays)) return NULL;
     if (!key->values[QUANT]) return run_plan(prepared, key, &prepared->fields->values, Py_None);
 
-    /* A `Values` of dispatch/native/launch.py: the address of the struct, then the key of the zero points. */
+    /* A `Values` of dispatch/lowering/for_c.py: the address of the struct, then the key of the zero points. */
     PyObject *values_of = PyTuple_GetItem(prepared->route, ROUTE_VALUES_OF);
     PyObject *values = PyObject_CallFunctionObjArgs(values_of, key->values[QUANT], NULL);
     if (!values) return NULL;

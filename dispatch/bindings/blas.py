@@ -1,4 +1,4 @@
-"""A loaded CBLAS, as csrc/blas_loop.c calls it. The routines' C declarations are in that file."""
+"""A loaded CBLAS, as csrc/libraries/blas_loop.c calls it. The routines' C declarations are in that file."""
 
 import ctypes
 import functools

@@ -48,7 +48,7 @@ def open_library(ffi: Any, library: str, title: str, functions: tuple[str, ...])
 
 
 def addresses(ffi: Any, lib: Any, functions: tuple[str, ...]) -> dict[str, int]:
-    """For csrc/nvidia_calls.c."""
+    """For csrc/libraries/nvidia_calls.c."""
     return {name: int(ffi.cast("uintptr_t", getattr(lib, name))) for name in functions}
 
 

@@ -1,11 +1,12 @@
 """How long a BLAS is expected to take. Nothing here loads one."""
 
+import functools
 import math
 from typing import NamedTuple
 
 from dispatch.bindings.native import lib
 from dispatch.blas import batches, im2col
-from dispatch.core.dtypes import FLOAT32, is_integer
+from dispatch.core.dtypes import FLOAT32, DType, is_integer
 from dispatch.lowering import costs
 from dispatch.problems import ConvProblem, MatmulProblem, ProductProblem
 from dispatch.problems.implementation import Cost
@@ -22,12 +23,13 @@ class Speed(NamedTuple):
     splits_batches: bool  # over its threads
 
 
-def _peak_macs(problem: ProductProblem) -> float:
+@functools.cache
+def _peak_macs(sum_type: DType) -> float:
     """Real ones, per second and thread."""
-    dtype = FLOAT32 if is_integer(problem.sum_type) else problem.sum_type
+    dtype = FLOAT32 if is_integer(sum_type) else sum_type
     real_bytes = dtype.itemsize // (2 if dtype.kind == "c" else 1)
     rates = [costs.peak_macs(dtype), _LEAST_BYTES_PER_CYCLE / real_bytes * costs.CLOCK]
-    if is_integer(problem.sum_type):  # bytes, on the same dot-product instructions as our own kernels
+    if is_integer(sum_type):  # bytes, on the same dot-product instructions as our own kernels
         rates += map(costs.macs_per_second, (lib.DSP_MATH_I8, lib.DSP_MATH_I8_TILES))
     return max(rates)
 
@@ -35,12 +37,14 @@ def _peak_macs(problem: ProductProblem) -> float:
 def least_cost(problem: ProductProblem, speed: Speed) -> Cost:
     """No size is estimated at less."""
     real_macs = 4 if problem.sum_type.kind == "c" else 1
-    return Cost(costs.PLANNING_SECONDS, per_mac=real_macs / (speed.share * _peak_macs(problem) * speed.threads))
+    return Cost(
+        costs.PLANNING_SECONDS, per_mac=real_macs / (speed.share * _peak_macs(problem.sum_type) * speed.threads)
+    )
 
 
 def _gemm_seconds(problem: ProductProblem, speed: Speed, m: int, n: int, k: int) -> float:
     dtype = FLOAT32 if is_integer(problem.sum_type) else problem.sum_type
-    parts, peak = 2 if dtype.kind == "c" else 1, _peak_macs(problem)
+    parts, peak = 2 if dtype.kind == "c" else 1, _peak_macs(problem.sum_type)
     count = problem.macs / (m * n * k)
     shared = problem.macs if speed.splits_batches else m * n * k
     threads = speed.threads if shared * parts**2 >= _THREADED_MACS else 1

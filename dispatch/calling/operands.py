@@ -59,9 +59,11 @@ def as_numbers(name: str, value: Any) -> Array:
 
 
 def common_device(arrays: dict[str, Array]) -> Device:
-    (first, device), *others = [(name, device_of(array)) for name, array in arrays.items() if array is not None]
-    for name, other in others:
-        if other is not device:
+    named = iter(arrays.items())
+    first, array = next(named)
+    device = device_of(array)
+    for name, array in named:
+        if array is not None and (other := device_of(array)) is not device:
             raise TypeError(
                 f"{first} is on {device} but {name} is on {other}: move one with cupy.asarray or cupy.asnumpy"
             )

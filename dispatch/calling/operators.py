@@ -34,6 +34,7 @@ class Traits(NamedTuple):
     out: str = "out"  # the parameter that takes the result's array
     prepacks: bool = False
     w_varies: bool = False  # a new shape of its second operand needs no new class
+    commutes: bool = False  # its request takes the larger of two plain NumPy operands for x, so C may too
     has_original: bool = False  # it leaves to NumPy or SciPy what it does not recognise
     readers: Mapping[str, Callable[[str], Any]] = {}  # for options of its problem lines that no other operator has
 
@@ -49,7 +50,8 @@ class Operator(entry.Entry, Generic[P]):  # type: ignore[misc]
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         roles = (*(*parameters[: traits.operands], None)[:2], "bias", "residual", "quant", traits.out)
         places = {parameter: place for place, parameter in enumerate(parameters)}
-        super().__init__(places, [roles.index(each) if each in roles else -1 for each in parameters], traits.w_varies)
+        role_numbers = [roles.index(each) if each in roles else -1 for each in parameters]
+        super().__init__(places, role_numbers, traits.w_varies, traits.commutes)
 
     if TYPE_CHECKING:
 

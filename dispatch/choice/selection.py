@@ -126,6 +126,8 @@ class Selection:
             (_ask(each, problem, impl, disabled) for each in table.implementations(problem)), key=_rank
         )
         record = store.load(problem) if stored else None
+        if record is not None and _size_of(problem) not in tuned_sizes:  # another process has just written it
+            announce_tuned(problem)
         if record is not None and (entries := _as_stored(self.entries, record)):
             self.entries, self.source = entries, "stored" if impl is None else "forced"
         self._plans: dict[str, Plan] = {}
@@ -218,12 +220,16 @@ def refresh_tuned_sizes() -> None:
     tuned_sizes.update(store.new_sizes())
 
 
+def _size_of(problem: Problem) -> int:
+    return math.prod(operand.size for operand in problem.spelled().operands)
+
+
 def announce_tuned(problem: Problem) -> None:
     """Make what was chosen for this problem stale. Like GPUs share their entries."""
     line = problem.line(anywhere=True)
     for key in _selections.copy():
         if key[0].x == problem.x and key[0].line(anywhere=True) == line:
             _selections.pop(key, None)
-    tuned_sizes.add(math.prod(operand.size for operand in problem.spelled().operands))
+    tuned_sizes.add(_size_of(problem))
     for listener in on_tuned:
         listener()

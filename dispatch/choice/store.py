@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -23,7 +24,6 @@ _OUR_FILE = re.compile(r"tuned-[0-9a-f]{32}\.json(\.[0-9a-f]{16}\.tmp)?")
 _unsaved: dict[Path, Record] = {}  # what could not be written still serves this process
 _listed: set[str] = set()  # the files that `new_sizes` has read
 _listed_at: list[tuple[str, int]] = []  # the folder then, and the time of its last change
-settings.on_change.extend((_listed.clear, _listed_at.clear))
 
 # The implementations of the first release, whose entries do not say which of them could not run.
 _FIRST_RELEASE = frozenset(
@@ -66,9 +66,17 @@ class _NewerFormatError(UnreadableError):
     pass
 
 
-def _folder_name() -> str:
+@functools.cache
+def _usual_folder() -> str:
     usual = "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return os.path.expanduser(os.environ.get("DISPATCH_CACHE_DIR") or f"{usual}/dispatch")
+    return os.path.expanduser(f"{usual}/dispatch")
+
+
+settings.on_change.extend((_usual_folder.cache_clear, _listed.clear, _listed_at.clear))
+
+
+def _folder_name() -> str:
+    return os.path.expanduser(given) if (given := os.environ.get("DISPATCH_CACHE_DIR")) else _usual_folder()
 
 
 def folder() -> Path:
@@ -162,7 +170,7 @@ def files() -> list[Path]:
 def new_sizes() -> list[int]:
     """The product of the operands' sizes, for each entry that has appeared since this was last asked."""
     try:
-        state = _folder_name(), os.stat(_folder_name()).st_mtime_ns
+        state = (name := _folder_name()), os.stat(name).st_mtime_ns
         paths = [] if _listed_at == [state] else [path for path in files() if str(path) not in _listed]
     except (OSError, ValueError):
         return []

@@ -31,7 +31,7 @@ def find_device(value: object) -> Device | None:
 
 
 def device_of(array: object) -> Device:
-    return find_device(array) or CPU
+    return CPU if type(array) is np.ndarray else find_device(array) or CPU
 
 
 def hardware_of(devices: Iterable[Device]) -> str:

@@ -122,6 +122,7 @@ def request_filter(
     lowering: Lowering, op: str, x: Any, w: Any, options: dict[str, Any], impl: str | None, out: Array = None
 ) -> Request | Elsewhere:
     """`options` holds the original's keywords, in the order that `lowering` takes them. `out` is also among them."""
+    commutes = OPERATORS[op]._traits.commutes and type(w) is not Prepacked
     w = w._array if type(w) is Prepacked else w
     if is_dask(x):
         lower = functools.partial(_lower, lowering, op)
@@ -132,6 +133,8 @@ def request_filter(
     if type(x) not in _PLAIN or type(w) not in _PLAIN:
         return _to_original(op, x, w, options, impl)
     x, w = np.asarray(x), np.asarray(w)
+    if commutes and w.size > x.size > 0:
+        x, w = w, x
     filter = _lower(lowering, op, x, w, options if out is None else options | {"output": out.dtype})
     dtype = None if filter is None else _result_type(filter, x.dtype, w.dtype)
     if filter is None or dtype is None:

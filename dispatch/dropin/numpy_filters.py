@@ -15,7 +15,7 @@ def _lower(op: str, rank: int, kernel: Shape, mode: str) -> Filter:
     return Filter(op, (("mode", mode),), kernel, mode_padding(mode, kernel), op == "convolve", "absent")
 
 
-@operator("convolve", operands=2, has_original=True)
+@operator("convolve", operands=2, commutes=True, has_original=True)
 def convolve(a: Array, v: Array, mode: str = "full", *, impl: str | None = None) -> Request | Elsewhere:
     """`numpy.convolve`: the discrete convolution of two sequences. `impl` forces an implementation."""
     return request_filter(_lower, "convolve", a, v, {"mode": mode}, impl)

@@ -17,7 +17,7 @@ from dispatch.core.dtypes import DType
 _JOB_BYTES = 1 << 19
 _BLOCK_SECONDS = 6e-5  # Python's share of one block
 _THREAD_SECONDS = 2e-4
-_BLOCK_TO_KERNEL = (math.inf, 48, 16, 8, 5, 3)
+_BLOCK_TO_KERNEL = (48, 16, 8, 5, 3)
 
 
 @functools.cache
@@ -90,7 +90,9 @@ def _cut(shapes: Shapes, ratio: float, itemsize: int, threads: int) -> Blocks:
 
 @functools.lru_cache(maxsize=256)
 def choose_blocks(shapes: Shapes, dtype: DType, threads: int) -> Blocks:
-    cuts = (_cut(shapes, ratio, dtype.itemsize, threads) for ratio in _BLOCK_TO_KERNEL)
+    longest = max(outputs / taps for outputs, taps in zip(shapes.out[2:], shapes.w[2:], strict=True))
+    ratios = [ratio for ratio in _BLOCK_TO_KERNEL if ratio < longest]  # each of the others gives a single block
+    cuts = (_cut(shapes, ratio, dtype.itemsize, threads) for ratio in (math.inf, *ratios))
     return min(cuts, key=lambda blocks: blocks.seconds)
 
 

@@ -1,5 +1,6 @@
 """What an implementation is, and what its plans are called with."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -73,11 +74,11 @@ class Implementation(ABC, Generic[P]):
     name: str  # family.algorithm
     problem_type: type[P]
 
-    @property
+    @functools.cached_property
     def family(self) -> str:
         return self.name.partition(".")[0]
 
-    @property
+    @functools.cached_property
     def names(self) -> tuple[str, str]:
         """What it answers to in `impl=` and `disable`."""
         return self.name, self.family

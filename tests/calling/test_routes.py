@@ -1,5 +1,6 @@
 """C serves new sizes of a known class with no Python, and gives just what Python would: bits, strides and errors."""
 
+import itertools
 import random
 
 import numpy as np
@@ -69,6 +70,7 @@ CALLS = {
     "adaptive": lambda n: (dispatch.adaptive_avg_pool2d, data(n(), n(), n()), (3, 2), {}),
     "softmax": lambda n: (dispatch.softmax, data(n(), n(), 3).transpose(2, 0, 1), 1, {}),
     "numpy": lambda n: (dispatch.convolve, data(n() ** 2), data(5), {"mode": "same"}),
+    "kernel first": lambda n: (dispatch.convolve, data(5), data(n() ** 2, dtype="f8"), {}),
     "signal": lambda n: (dispatch.signal.correlate, data(n(), n()), data(3, 2), {"mode": "valid"}),
     "ndimage": lambda n: (dispatch.ndimage.convolve, data(n(), n(), dtype="u1"), data(4, 3) / 9, {"origin": (1, 0)}),
     "output": lambda n: (
@@ -118,6 +120,14 @@ def test_c_and_python_agree_at_every_size(name, resolved):
             assert call.impl == dispatch.explain(function, *args, **options).chosen
             assert outcome(function, *args, **options, impl=call.impl) == first
     assert served_in_c >= 15
+
+
+def test_a_longer_kernel_changes_places_however_it_is_given():
+    a, v = np.array([1.0, 2.0]), np.arange(9.0)
+    for _ in range(2):
+        for function, original in ((dispatch.convolve, np.convolve), (dispatch.correlate, np.correlate)):
+            for kernel, impl in itertools.product((v, v.tolist(), dispatch.prepack(v)), (None, "reference")):
+                assert function(a, kernel, "same", impl=impl).tolist() == original(a, v, "same").tolist()
 
 
 def test_equal_calls_give_equal_bits_whatever_came_before():

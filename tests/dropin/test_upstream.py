@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SIGNAL = ("Convolve", "Convolve2d", "Correlate", "CorrelateReal", "CorrelateComplex", "Correlate2d")
 TARGETS = [
     "numpy._core.tests.test_multiarray::TestMatmul",  # which inherits MatmulCommon
@@ -16,6 +18,7 @@ TARGETS = [
 ]
 
 
+@pytest.mark.slow
 def test_their_tests_pass():
     plugins = ["-p", "tests.dropin.substitute", "-p", "no:cacheprovider"]
     keywords = "(matmul or correlate or convolve or test_extend) and not large_array"  # that one takes over 4 GB

@@ -56,7 +56,7 @@ def check_package(isa, toolchain, examples, seed):
         "import sys, pytest; from dispatch.bindings.native import machine;"
         f"assert machine().isa == {isa!r}, machine(); sys.exit(pytest.main(sys.argv[1:]))"
     )
-    tests = ["-q", "-p", "no:cacheprovider", "tests/test_contract.py", *(["-k", "integer"] if machine.base else [])]
+    tests = ["-q", "-p", "no:cacheprovider", "tests/ops/test_contract.py", *(["-k", "integer"] if machine.base else [])]
     printed = output_of(
         f"qemu-{machine.architecture}", "-cpu", machine.cpu, *python, "-P", "-c", script, *tests, **path,
         DISPATCH_MAX_ISA="", DISPATCH_DISABLE="mkl", OPENBLAS_CORETYPE="",

@@ -67,7 +67,7 @@ def link_guests(toolchain, folder, replaced=(), sources=Path("csrc")):
     link("bochs", bare, *flags)
     newer = [
         compile_file(toolchain, source, folder / f"{source.stem}.o", "-include", HERE / "newer_cpu.h")
-        for source in (Path("csrc/cpu.c"), sources / "isa/avx_vnni.c")
+        for source in (Path("csrc/runtime/cpu.c"), sources / "isa/avx_vnni.c")
     ]
     link("bochs_newer", bare, *flags, replaced=(*replaced, *newer))
     for name in ("bochs", "bochs_newer"):

@@ -22,6 +22,7 @@ def test_a_layer_is_checked_and_timed(file, case, tmp_path):
     assert (set(row["seconds"]), row["wrong"]) == ({"numpy", "dispatch"}, [])
 
 
+@pytest.mark.slow
 def test_whole_networks_agree_with_onnx_runtime(tmp_path):
     pytest.importorskip("onnxruntime")
     names = ["resnet50", "efficientnet-b0", "bert-layer"]

@@ -13,6 +13,8 @@ PHOTOGRAPHS = (
     *("hubble_deep_field.jpg", "ihc.png", "moon.png", "page.png", "retina.jpg"),
 )
 
+pytestmark = pytest.mark.slow  # it downloads a network
+
 
 @pytest.fixture(scope="module")
 def weights():
