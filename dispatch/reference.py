@@ -1,9 +1,7 @@
 """Every operator in plain array operations: each device's last resort, for NumPy and CuPy alike."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,9 @@ from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT64, INT64, is_integer
 from dispatch.lowering.epilogue import along_axis, finish
 from dispatch.lowering.pieces import piece_shape, pieces
+from dispatch.lowering.plain import Reference
 from dispatch.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
-from dispatch.problems.implementation import Arguments, Implementation, P, Parameters, Plan
+from dispatch.problems.implementation import Arguments
 
 # About a third of a second, in a BLAS and in NumPy's own loops.
 BLAS_PIECE_MACS, LOOP_PIECE_MACS = 1e10, 1e8
@@ -129,28 +128,6 @@ def _softmax(xp: Any, problem: SoftmaxProblem, arguments: Arguments) -> None:
     powers = xp.exp(x - x.max(problem.axis, keepdims=True))
     total = powers.sum(problem.axis, np.promote_types(problem.sum_type, FLOAT64), keepdims=True)
     arguments.out[...] = powers / total.astype(problem.sum_type)
-
-
-class Reference(Implementation[P]):
-    name = "reference.numpy"
-
-    def __init__(self, problem_type: type[P], compute: Callable[[Any, P, Arguments], None]) -> None:
-        self.problem_type, self._compute = problem_type, compute
-
-    def refusal(self, problem: P) -> None:
-        return None
-
-    def estimate(self, problem: P) -> float:
-        return 3e-5 + problem.macs / 5e9 + problem.bytes / 5e8
-
-    def plan(self, problem: P, parameters: Parameters) -> Plan:
-        """Unlike the others it takes empty problems, on everybody's behalf."""
-        return functools.partial(self._run, problem.device.xp, problem)
-
-    def _run(self, xp: Any, problem: P, arguments: Arguments) -> None:
-        if problem.out.size:
-            with np.errstate(all="ignore"):
-                self._compute(xp, problem, arguments)
 
 
 IMPLEMENTATIONS = (

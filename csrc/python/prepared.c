@@ -138,7 +138,8 @@ PyObject *dsp_run_prepared(const dsp_prepared *prepared, const dsp_key *key) {
     PyObject *values_of = PyTuple_GetItem(prepared->route, ROUTE_VALUES_OF);
     PyObject *values = PyObject_CallFunctionObjArgs(values_of, key->values[QUANT], NULL);
     if (!values) return NULL;
-    PyObject *result = run_plan(prepared, key, PyLong_AsVoidPtr(PyTuple_GetItem(values, 0)), PyTuple_GetItem(values, 1));
+    const dsp_values *fields = PyLong_AsVoidPtr(PyTuple_GetItem(values, 0));
+    PyObject *result = run_plan(prepared, key, fields, PyTuple_GetItem(values, 1));
     Py_DECREF(values);
     return result;
 }

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import dispatch
+from dispatch.cli import words
 from support.manual import ROOT, run_examples
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +16,8 @@ pages = pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES]
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DISPATCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("dispatch.calling.operators.OPERATORS", dict(words.OPERATORS))  # one page adds an operator
+    monkeypatch.setattr("dispatch.choice.table.BROUGHT_BY_OPERATORS", [])
     try:
         run_examples(page)
     except ModuleNotFoundError as error:
