@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from dispatch.bindings import native as _native  # noqa: F401  (threadpoolctl looks for its library)
+from dispatch.calling import former_homes as _former_homes
 from dispatch.calling.operands import prepack
 from dispatch.calling.records import Call, scope
 from dispatch.core import thread_control as _thread_control
@@ -56,6 +57,7 @@ else:
 
 __version__ = _VERSION
 
+_former_homes.register()
 _thread_control.register()
 
 __all__ = [

@@ -5,11 +5,12 @@ import functools
 import importlib
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from dispatch.core.arrays import Array
-from dispatch.core.dtypes import DType, is_integer
+from dispatch.core.dtypes import is_integer
 from dispatch.lowering import costs
 from dispatch.lowering.originals import original
 from dispatch.problems import FilterProblem, MatmulProblem
@@ -20,9 +21,9 @@ _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
 
-def quiet_matmul(x: Array, w: Array, dtype: DType | None = None) -> Array:
+def quiet_matmul(x: Array, w: Array, **options: Any) -> Array:
     """`numpy.errstate` would take longer than a small product. Numbers need nothing else of the caller's context."""
-    return _QUIET.copy().run(np.matmul, x, w) if dtype is None else _QUIET.copy().run(np.matmul, x, w, dtype=dtype)
+    return _QUIET.copy().run(np.matmul, x, w, **options)  # type: ignore[arg-type]
 
 
 class _Original(Implementation[P]):
@@ -73,7 +74,10 @@ class Matmul(_Original[MatmulProblem]):
         return Cost(2 * _US, 2 * _NS, per_mac=1.5 / costs.peak_macs(dtype), per_byte=0.1 * _NS)
 
     def function(self, problem: MatmulProblem) -> Callable[[Array, Array], Array]:
-        return functools.partial(quiet_matmul, dtype=problem.out.dtype) if problem.names_its_result else quiet_matmul
+        options: dict[str, Any] = {"dtype": problem.out.dtype} if problem.names_its_result else {}
+        if len(problem.out.shape) > 3:  # NumPy would order the batch axes as the operands do
+            options["order"] = "C"
+        return functools.partial(quiet_matmul, **options) if options else quiet_matmul
 
 
 class DirectFilter(_Original[FilterProblem]):

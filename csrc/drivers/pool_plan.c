@@ -4,6 +4,10 @@
 /* Bytes are averaged in float32. Up to this many, the sum is exact and the quotient cannot round onto a tie. */
 enum { MAX_BYTE_WINDOW = 1 << 15, MOST_JOB_CYCLES = 10000000, MOST_STAGED = 4096 };
 
+static bool is_by_channel(const dsp_problem *problem) {
+    return problem->x.strides[1] == 1 && dsp_is_dense(&problem->out, true);
+}
+
 static void nest(const dsp_problem *problem, dsp_plan *plan) {
     const dsp_operand *x = &problem->x;
     for (int from = 2, a = 5 - x->ndim; a < 3; from++, a++) {
@@ -14,7 +18,7 @@ static void nest(const dsp_problem *problem, dsp_plan *plan) {
                                    window->after, .tile = 1};
         plan->x.axis[a] = x->strides[from];
     }
-    bool by_channel = x->strides[1] == 1 && dsp_is_dense(&problem->out, true);
+    bool by_channel = is_by_channel(problem);
     plan->images = x->shape[0];
     plan->outputs = by_channel ? x->shape[1] : 1;
     plan->groups[LAST_GROUP_AXIS] = by_channel ? 1 : x->shape[1];
@@ -49,6 +53,9 @@ const char *dsp_plan_pool(dsp_planner *planner) {
     const dsp_problem *problem = planner->problem;
     dsp_plan *plan = planner->plan;
     const dsp_axis *axis = plan->axis;
+    const dsp_operand *x = &problem->x;
+    bool by_line = (x->strides[x->ndim - 1] == 1 || x->shape[x->ndim - 1] == 1) && dsp_is_dense(&problem->out, false);
+    if (!by_line && !is_by_channel(problem)) return "Neither the channels nor the lines are contiguous.";
     nest(problem, plan);
     double window = (double)axis[0].kernel * axis[1].kernel * axis[2].kernel;
     if (problem->pool.average && is_byte(plan->x.type) && window > MAX_BYTE_WINDOW)

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     PyObject *prepacked_type, *quant_type, *foreign_signature, *overrides, *process_state, *recordings, *tuned_sizes;
     PyObject *calls, *routes;     /* the two caches, by whole key and by class */
-    PyObject *contexts, *pinned;  /* a number for each set of overrides; types whose addresses stand in keys */
+    PyObject *contexts, *pinned;  /* sets of overrides and types, kept alive since their addresses are in keys */
     PyObject *array_name, *forms_name, *made_name, *signature_name;
 } dsp_shared;
 extern dsp_shared shared;
@@ -50,7 +50,7 @@ typedef struct {
     int64_t words[KEY_WORDS];
 } dsp_key;
 
-/* False, with no exception set, for arguments that cannot be told apart by value. Release it either way. */
+/* False for arguments that cannot be told apart by value; only Ctrl-C then stays raised. Release it either way. */
 bool dsp_make_key(dsp_key *key, dsp_entry *entry, PyObject *args, PyObject *keywords);
 void dsp_release_key(dsp_key *key);
 /* Whether the process's settings are still those under which the key was made. */

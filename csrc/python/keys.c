@@ -42,7 +42,7 @@ static bool put_type(dsp_key *key, PyTypeObject *type) {
 
 static bool put_dtype(dsp_key *key, PyArray_Descr *dtype) {
     bool is_plain = PyTypeNum_ISNUMBER(dtype->type_num) || PyTypeNum_ISUSERDEF(dtype->type_num);
-    return is_plain && put(key, 2 * dtype->type_num + PyArray_ISNBO(dtype->byteorder));
+    return is_plain && !PyDataType_METADATA(dtype) && put(key, 2 * dtype->type_num + PyArray_ISNBO(dtype->byteorder));
 }
 
 static bool put_option(dsp_key *key, PyObject *value);
@@ -56,7 +56,8 @@ static bool put_made(dsp_key *key, PyObject *made) {
 
 static bool put_option(dsp_key *key, PyObject *value) {
     if (value == Py_None || PyBool_Check(value)) return put(key, (intptr_t)value);
-    if (!put_type(key, Py_TYPE(value))) return false;
+    /* The other types that can be keyed never die, and a class of the caller's must not be kept alive for nothing. */
+    if (!put(key, (intptr_t)Py_TYPE(value))) return false;
     if (PyLong_CheckExact(value)) return put_integer(key, value);
     if (PyUnicode_CheckExact(value)) return put_text(key, value);
     if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {

@@ -5,7 +5,6 @@ A call goes to csrc/python, which keys it, and comes back to `_resolve` only for
 
 from __future__ import annotations
 
-import inspect
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec
@@ -23,6 +22,8 @@ from dispatch.problems.implementation import Implementation
 from dispatch.problems.prepacked import Prepacked
 
 P = ParamSpec("P")
+
+_FUNCTION_ATTRIBUTES = ("__annotations__", "__closure__", "__code__", "__defaults__", "__globals__", "__kwdefaults__")
 
 OPERATORS: dict[str, Operator[...]] = {}  # by their names below `dispatch`, once their modules have loaded
 
@@ -45,7 +46,10 @@ class Operator(entry.Entry, Generic[P]):  # type: ignore[misc]
         self._name, self._describe, self._traits = name, describe, traits
         self.__name__ = self.__qualname__ = describe.__name__ = describe.__qualname__ = short_name
         self.__module__, self.__doc__ = module, describe.__doc__
-        self.__annotations__ = describe.__annotations__ | {"return": "Array"}
+        describe.__annotations__["return"] = "Array"
+        self.__wrapped__ = describe
+        for attribute in _FUNCTION_ATTRIBUTES:
+            setattr(self, attribute, getattr(describe, attribute))
         code = describe.__code__
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         roles = (*(*parameters[: traits.operands], None)[:2], "bias", "residual", "quant", traits.out)
@@ -57,12 +61,12 @@ class Operator(entry.Entry, Generic[P]):  # type: ignore[misc]
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Array: ...
 
-    @property
-    def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self._describe).replace(return_annotation="Array")
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`inspect`, `help` and `mock` then treat an operator as the function that it is to its users."""
+        return types.FunctionType
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Array]:
-        """As functions do. It is also how `help` and `inspect` know one."""
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str:

@@ -1,7 +1,7 @@
 """Routes: what Python decides once for a class of calls, so that C can choose and run at any size.
 
 A class is an operator with its options and settings, and with its arrays' types, ranks and memory orders. The shape of
-`w` belongs to it too, except in bare matrix products.
+`w` belongs to it too, except in matrix products with nothing that goes by column.
 """
 
 from __future__ import annotations

@@ -122,6 +122,29 @@ def test_c_and_python_agree_at_every_size(name, resolved):
     assert served_in_c >= 15
 
 
+@pytest.mark.parametrize("pool", [dispatch.max_pool2d, dispatch.avg_pool2d])
+@pytest.mark.parametrize("sizes", [(2, 8, 3, 12), (8, 2, 12, 3)])
+def test_a_result_of_one_pixel_does_not_decide_how_its_class_is_read(pool, sizes):
+    dispatch.configure()
+    image = data(2, 3, 20, 20).transpose(0, 2, 3, 1)
+    for size in sizes * 2:
+        crop = image[:, :size, :size]
+        expected = pool(crop, 2, layout="NHWC", impl="reference")
+        np.testing.assert_allclose(pool(crop, 2, layout="NHWC"), expected, atol=1e-6)
+
+
+def test_a_type_s_metadata_stays_with_its_own_call():
+    dispatch.configure()
+    dispatch.softmax(np.ones((2, 7), np.dtype("f8", metadata={"unit": "m"})))
+    assert dispatch.softmax(np.ones((3, 9))).dtype.metadata is None
+
+
+@pytest.mark.parametrize("impl", [None, "original", "reference"])
+def test_a_product_lies_in_c_order_whoever_computes_it(impl):
+    stack = np.asfortranarray(data(2, 3, 2, 2, dtype="c16"))
+    assert dispatch.matmul(stack, stack, impl=impl).flags.c_contiguous
+
+
 def test_a_longer_kernel_changes_places_however_it_is_given():
     a, v = np.array([1.0, 2.0]), np.arange(9.0)
     for _ in range(2):

@@ -7,7 +7,11 @@ import operator
 import pickle
 import pydoc
 import shutil
+import subprocess
+import sys
+import typing
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -56,9 +60,24 @@ def test_every_name_and_flag_is_still_there():
 def test_an_operator_still_behaves_as_a_function(name):
     function = public(name)
     assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is function
-    assert function.__name__ == name.rpartition(".")[2] and inspect.isroutine(function)
+    assert function.__name__ == name.rpartition(".")[2] and inspect.isfunction(function)
+    assert set(typing.get_type_hints(function)) == {*inspect.signature(function, eval_str=True).parameters, "return"}
+    assert "impl: str | None = None" in inspect.getsource(function)
+    with pytest.raises(TypeError):
+        mock.create_autospec(function)()
     page = pydoc.plain(pydoc.render_doc(function))
     assert f"{function.__name__}(" in page and function.__doc__.splitlines()[0] in page
+
+
+def test_pickled_functions_open_in_a_fresh_process():
+    script = """if True:
+        import json, operator, pickle, sys
+        for name, home in json.loads(sys.argv[1]).items():
+            function = pickle.loads(f"c{home}\\n{name.rpartition('.')[2]}\\n.".encode())
+            assert function is operator.attrgetter(name)(sys.modules["dispatch"]), name
+    """
+    homes = dict(sorted(INTERFACE["modules"].items(), key=lambda item: "filters" not in item[1]))
+    subprocess.run([sys.executable, "-c", script, json.dumps(homes)], check=True)
 
 
 @pytest.mark.parametrize("path", sorted((RELEASE / "store").iterdir()), ids=lambda path: store.read(path).problem)
