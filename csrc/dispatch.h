@@ -96,6 +96,7 @@ typedef struct {
 
 typedef struct {
     bool average, adaptive, count_padding;
+    bool turns_rows; /* of a plan: with channels first, vectors run across rows; otherwise a piece is one row */
 } dsp_pooling;
 
 typedef struct {
@@ -161,6 +162,11 @@ typedef struct {
             bool in_float; /* multiply bytes in float32, where their sums are known to be exact */
             bool far;      /* x and out come from main memory, so prefetching pays */
         } depthwise;
+        struct {
+            bool skips_padding; /* taps that lie in it are neither staged nor multiplied */
+            bool may_mirror;    /* the result is symmetric if x and w turn out to be the same memory */
+        } direct;
+        bool as_dots; /* small: vectors run along the depth */
     };
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */

@@ -123,6 +123,22 @@ int64_t dsp_gather_bytes(const dsp_plan *plan);
 dsp_weights dsp_panel_weights(const dsp_call *call, const char *w, int64_t channel, int64_t column, char *rows);
 void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t first_input, int64_t inputs);
 
+bool dsp_has_non_finite(const char *w, dsp_type type, int64_t count);
+
+/* ---- long_sums.c ---- */
+
+/* Products and filters are promised to different errors. These are the longest float32 chains that keep to them. */
+enum { DSP_PRODUCT_CHAIN = 2560, DSP_FILTER_CHAIN = 200 };
+
+typedef struct {
+    char *partial, *totals; /* the totals' stride is twice the partial sums' */
+    int64_t stride, rows, columns;
+} dsp_partial_sums;
+
+int64_t dsp_totals_bytes(const dsp_plan *plan, int64_t parts, int64_t partial_bytes);
+/* Call it each time that a part has been added. Once none remains, `partial` holds the sum of them all. */
+void dsp_carry(const dsp_plan *plan, const dsp_partial_sums *sums, int64_t added, int64_t remaining);
+
 /* ---- emit.c: sums on their way out ---- */
 
 /* Pixels by channels of the result. Those of each further image begin `out.outer` later. */

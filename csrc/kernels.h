@@ -10,6 +10,8 @@
 
 enum { DSP_LINE = 64 }; /* a cache line, and the widest vector */
 
+enum { DSP_SUM_BLOCK = 64 };
+
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -55,7 +57,8 @@ typedef struct {
  * [run][depth][column], as wide as a tile or as the remaining columns rounded up to a vector. */
 typedef struct {
     const char *const *rows;
-    const int64_t *runs; /* offsets from each row's address */
+    const int64_t *runs;   /* offsets from each row's address */
+    const int64_t *starts; /* floats: NULL, or the depth in a panel of each run, so that some can be left out */
     int64_t row_count, run_count, depth, columns;
     const char *panels; /* aligned to a vector */
     int64_t column_bytes; /* a panel begins at its first column times this */
@@ -73,12 +76,15 @@ typedef struct {
 /* `count` products of small matrices that have the sum's type. b's columns are adjacent, and out is dense. */
 typedef struct {
     char *out;
+    bool as_dots; /* b is one column, and both operands are adjacent in depth */
     dsp_matrix a, b;
     int64_t count, a_step, b_step, rows, depth, columns;
 } dsp_stack;
 
 typedef struct {
     int64_t count[3], step[3];
+    int64_t repeats, repeat_step, sums_stride; /* the same window, further along */
+    const char *divisors;                      /* NULL, or whole vectors: each column's factor of the divisor */
 } dsp_window;
 
 /* Winograd along the last two axes. An axis with 1 point is not transformed. */
@@ -99,6 +105,7 @@ typedef struct {
     bool as_integers;                         /* store bare float32 sums as int32 */
     int taps, stride;                         /* 1 and 1; or 3, 5 or 7, and 1 or 2 */
     const char *weights;                      /* [vector of channels][segment][tap] */
+    int64_t vector_weights;                   /* from one vector of channels to the next */
     dsp_store store;                          /* plain with no residual, or bare sums */
 } dsp_line;
 
@@ -128,7 +135,7 @@ typedef struct {
     int64_t rows, columns, x_stride, out_stride;
     dsp_type out_type; /* the sum's, or float32 from float64 */
     dsp_scalar bias, low, high;
-    bool clamps;
+    bool clamps, accumulates; /* float32 sums are added to those in `out` */
     dsp_type truncated; /* an integer type that dense float64 sums then become, in place; or the sum's type */
 } dsp_planar;
 

@@ -9,6 +9,8 @@ typedef struct {
     int64_t lists, list_length, list_step, pixel_step;
     int64_t phases; /* with joined taps, outputs this far apart slide over the same list */
     int64_t blocks[3], line_bytes, pixel_stride, sums_stride;
+    int64_t parts; /* of the segments, where one float32 chain over them all would be too long */
+    int64_t part_at, totals_at;
     int64_t ring_at, held_at, lists_at, segments_at, zeros_at, sums_at, emit_at, weights_at;
 } depthwise_state;
 DRIVER_STATE(depthwise_state)
@@ -57,6 +59,9 @@ static void prepare(dsp_plan *plan) {
     state->segments_at = reserve(plan, count_taps(plan) * sizeof(char **));
     state->zeros_at = reserve(plan, state->sums_stride);
     state->sums_at = reserve(plan, plan->block[3] * state->sums_stride);
+    state->parts = shape_of(plan)->sum_type == DSP_F32 ? divide_up(count_taps(plan), DSP_PRODUCT_CHAIN) : 1;
+    state->part_at = reserve(plan, state->parts > 1 ? plan->block[3] * state->sums_stride : 0);
+    state->totals_at = reserve(plan, dsp_totals_bytes(plan, state->parts, plan->block[3] * state->sums_stride));
     state->emit_at = reserve(plan, plan->out.channel == 1 ? 0 : emit_bytes(plan->block[3], widest_block(plan)));
     state->weights_at = reserve(plan, plan->shared_panels ? 0 : count_taps(plan) * widest_block(plan) * size);
     plan->jobs = plan->images * axis[0].outputs * state->blocks[0] * state->blocks[1] * state->blocks[2];
@@ -184,13 +189,31 @@ static int64_t find_segments(const dsp_call *call, const depthwise_job *job, int
 static void convolve_line(const dsp_call *call, const depthwise_job *job, dsp_line line) {
     const depthwise_state *state = state_of(call->plan);
     const dsp_product_kernels *kernels = line.as_integers ? call->plan->kernels->products[DSP_MATH_F32] : call->kernels;
-    const char ***segments = (const char ***)(job->scratch + state->segments_at);
+    const char ***segments = (const char ***)line.segments;
     const int64_t phases = state->phases, stride = line.store.out_stride;
-    line.segments = (const char *const *const *)segments, line.store.out_stride *= phases;
+    line.store.out_stride *= phases;
     for (int64_t phase = 0; phase < lesser(phases, job->outputs); phase++, line.store.out += stride) {
         line.outputs = divide_up(job->outputs - phase, phases);
         kernels->depthwise(&line);
         for (int64_t i = 0; i < line.segment_count; i++) segments[i] += state->list_length;
+    }
+}
+
+static void convolve_in_parts(const dsp_call *call, const depthwise_job *job, const dsp_line *whole) {
+    const depthwise_state *state = state_of(call->plan);
+    const int64_t stride = state->sums_stride, vector_bytes = call->kernels->shape.lanes * sizeof(float);
+    dsp_store onto = whole->store;
+    onto.partial = onto.out, onto.partial_stride = stride;
+    const dsp_partial_sums sums = {onto.out, job->scratch + state->totals_at, stride, job->outputs, job->channels};
+    for (int64_t part = 0; part < state->parts; part++) {
+        dsp_line line = *whole;
+        int64_t first = part * whole->segment_count / state->parts;
+        line.segment_count = (part + 1) * whole->segment_count / state->parts - first;
+        line.segments += first, line.weights += first * line.taps * vector_bytes;
+        if (part) line.store.out = job->scratch + state->part_at;
+        convolve_line(call, job, line);
+        if (part) call->kernels->sums->finish(&onto, line.store.out, stride, job->outputs, job->channels);
+        dsp_carry(call->plan, &sums, part + 1, state->parts - part - 1);
     }
 }
 
@@ -213,6 +236,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     job.image = call->x + x_offset * size_of(plan->x.type);
 
     dsp_line line = {
+        .segments = (const char *const *const *)(job.scratch + state->segments_at),
         .channels = greater(job.channels, call->kernels->shape.lanes),
         .pixel_stride = input_stride(plan),
         .far = plan->depthwise.far,
@@ -220,6 +244,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
         .taps = plan->joins_taps ? (int)axis[2].kernel : 1,
         .stride = plan->joins_taps ? (int)axis[2].stride : 1,
         .weights = job.scratch + state->weights_at,
+        .vector_weights = count_taps(plan),
     };
     if (plan->shared_panels) line.weights = call->packed + job.channel * channel_bytes(call);
     else if (replaces(&worker->weights_key, job.channel))
@@ -227,7 +252,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     if (worker->input_key < 0) memset(job.scratch + state->zeros_at, 0, state->sums_stride);
     if (replaces(&worker->input_key, ring_key)) /* otherwise this job lies below the last, and shares lines with it */
         memset(job.scratch + state->held_at, -1, axis[0].kernel * axis[1].kernel * sizeof(int64_t));
-    bool fused = call->epilogue.plain && !call->residual && line.channels == job.channels && !plan->depthwise.in_float;
+    bool fused = call->epilogue.plain && !call->residual && line.channels == job.channels;
+    fused &= !plan->depthwise.in_float && state->parts == 1;
     const dsp_store sums = {.out = job.scratch + state->sums_at, .out_stride = state->sums_stride};
 
     const dsp_layout *out = &plan->out;
@@ -238,7 +264,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
         region.offset = offset + y * out->axis[1] + job.channel * out->channel;
         dsp_store store = dsp_open_store(call, &region, job.scratch + state->emit_at);
         line.store = fused ? store : sums;
-        convolve_line(call, &job, line);
+        if (state->parts == 1) convolve_line(call, &job, line);
+        else convolve_in_parts(call, &job, &line);
         if (!fused) call->kernels->sums->finish(&store, sums.out, sums.out_stride, job.outputs, job.channels);
         dsp_close_store(call, &region, &store);
     }

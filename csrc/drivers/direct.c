@@ -10,6 +10,10 @@ static int64_t box_pixels(const int64_t count[4]) { return count[0] * count[1] *
 static int64_t extent_of(const dsp_plan *plan, int i) { return i ? plan->axis[i - 1].outputs : plan->images; }
 static int64_t padded_outputs(const dsp_plan *plan) { return round_up(plan->outputs, shape_of(plan)->lanes); }
 
+static int64_t chunk_inputs(const dsp_plan *plan, int64_t chunk) {
+    return lesser(plan->block_inputs, plan->inputs - chunk * plan->block_inputs);
+}
+
 static void prepare(dsp_plan *plan) {
     direct_state *state = (direct_state *)plan->derived;
     dsp_lay_out_patch(plan, state);
@@ -20,10 +24,17 @@ static void prepare(dsp_plan *plan) {
     int64_t pixels = box_pixels(plan->block), column_bytes = dsp_column_bytes(plan, plan->block_inputs);
     state->group_bytes = state->chunks * padded_outputs(plan) * column_bytes;
     state->partial_stride = spread_stride(plan->block_outputs * size_of(shape_of(plan)->sum_type));
+    int64_t runs = count_taps(plan) / state->run_taps;
+    int64_t chained_runs = greater(1, DSP_PRODUCT_CHAIN / dsp_run_depth(plan, plan->block_inputs));
+    state->parts = shape_of(plan)->sum_type == DSP_F32 ? divide_up(runs, chained_runs) : 1;
+    int64_t parts = state->chunks * state->parts;
 
     state->rows_at = reserve(plan, pixels * sizeof(char *));
     state->runs_at = reserve(plan, count_taps(plan) * sizeof(int64_t));
-    state->partial_at = reserve(plan, state->chunks > 1 || multiplies_bytes(plan) ? pixels * state->partial_stride : 0);
+    state->partial_at = reserve(plan, parts > 1 || multiplies_bytes(plan) ? pixels * state->partial_stride : 0);
+    state->totals_at = reserve(plan, dsp_totals_bytes(plan, parts, pixels * state->partial_stride));
+    state->starts_at = reserve(plan, state->parts > 1 ? runs * sizeof(int64_t) : 0);
+    state->inside_at = reserve(plan, plan->direct.skips_padding ? dsp_inside_bytes(plan) : 0);
     state->offsets_at = reserve(plan, multiplies_bytes(plan) ? dsp_offsets_bytes(plan) : 0);
     state->panels_at = reserve(plan, plan->shared_panels ? 0 : plan->sweep_outputs * column_bytes);
     state->sums_at = reserve(plan, greater(SUMS_BYTES, shape_of(plan)->rows * state->partial_stride));
@@ -47,7 +58,7 @@ static void pack(dsp_call *call, dsp_worker *worker, int64_t job) {
     const dsp_plan *plan = call->plan;
     int64_t column = take_digit(&job, divide_up(plan->outputs, plan->sweep_outputs)) * plan->sweep_outputs;
     int64_t chunk = take_digit(&job, state_of(plan)->chunks), input = chunk * plan->block_inputs;
-    int64_t column_bytes = dsp_column_bytes(plan, lesser(plan->block_inputs, plan->inputs - input));
+    int64_t column_bytes = dsp_column_bytes(plan, chunk_inputs(plan, chunk));
     dsp_pack_panels(call, worker->scratch, shared_panels(call, job, chunk, column, column_bytes),
                     dsp_distinct_weights(call, job), job * plan->channel_step, input, column,
                     lesser(plan->sweep_outputs, plan->outputs - column));
@@ -80,64 +91,106 @@ static direct_job locate_job(const dsp_call *call, int64_t index) {
     return job;
 }
 
+static void multiply(const dsp_call *call, char *scratch, const dsp_product *product) {
+    call->kernels->multiply(product);
+}
+
 /* An epilogue that the tile cannot do in its registers is cheaper on a block of rows than tile by tile. */
-static void multiply_then_finish(const dsp_call *call, char *sums, dsp_product product) {
+static void multiply_then_finish(const dsp_call *call, char *scratch, const dsp_product *whole) {
     const dsp_tile_shape *shape = &call->kernels->shape;
-    dsp_store store = product.store;
-    int64_t stride = round_up(product.columns, shape->lanes) * size_of(shape->sum_type), left = product.row_count;
+    char *sums = scratch + state_of(call->plan)->sums_at;
+    dsp_product rest = *whole, block = *whole;
+    int64_t stride = round_up(whole->columns, shape->lanes) * size_of(shape->sum_type);
     int64_t most = greater(1, SUMS_BYTES / stride / shape->rows) * shape->rows;
-    product.store = (dsp_store){.out = sums, .out_stride = stride, .partial = store.partial,
-                                .partial_stride = store.partial_stride};
-    for (store.partial = NULL; left; left -= product.row_count) {
-        int64_t rows = product.row_count = left <= most ? left : left < most + shape->rows ? left / 2 : most;
-        call->kernels->multiply(&product);
-        call->kernels->sums->finish(&store, sums, stride, rows, product.columns);
-        product.rows += rows, store.out += rows * store.out_stride;
-        if (store.residual) store.residual += rows * store.residual_stride;
-        if (product.store.partial) product.store.partial += rows * product.store.partial_stride;
+    block.store = (dsp_store){.out = sums, .out_stride = stride, .partial_stride = whole->store.partial_stride};
+    for (int64_t left = whole->row_count; left; left -= block.row_count, skip_rows(&rest, block.row_count)) {
+        block.row_count = left <= most ? left : left < most + shape->rows ? left / 2 : most;
+        block.rows = rest.rows, block.store.partial = rest.store.partial;
+        call->kernels->multiply(&block);
+        dsp_store store = rest.store;
+        store.partial = NULL;
+        call->kernels->sums->finish(&store, sums, stride, block.row_count, whole->columns);
     }
+}
+
+static void find_panels(const dsp_call *call, dsp_worker *worker, const direct_job *job, dsp_product *product,
+                        int64_t chunk, int64_t column) {
+    const dsp_plan *plan = call->plan;
+    const direct_state *state = state_of(plan);
+    if (plan->shared_panels) {
+        product->panels = shared_panels(call, job->group.weights, chunk, column, product->column_bytes);
+        bool more = column + product->columns < (plan->outputs_outer ? job->end_column : plan->outputs);
+        product->upcoming = product->panels + more * product->columns * product->column_bytes;
+        return;
+    }
+    char *panels = worker->scratch + state->panels_at;
+    product->panels = product->upcoming = panels;
+    /* In a dense stack of matrices that each take one sweep, the next is what gets packed next. */
+    int64_t step = plan->w.group[DSP_GROUP_AXES - 1];
+    if (step == count_taps(plan) * chunk_inputs(plan, chunk) * product->columns)
+        product->upcoming = job->group.w + step * size_of(plan->w.type);
+    if (replaces(&worker->weights_key, (job->group.weights * state->chunks + chunk) * plan->outputs + column))
+        dsp_pack_panels(call, worker->scratch, panels, job->group.w, job->group.channel, chunk * plan->block_inputs,
+                        column, product->columns);
+}
+
+/* Keeps of a chunk's runs only those of one part. */
+static void take_part(const dsp_plan *plan, char *scratch, dsp_product *product, int64_t part) {
+    int64_t *starts = (int64_t *)(scratch + state_of(plan)->starts_at), parts = state_of(plan)->parts;
+    int64_t first = part * product->run_count / parts;
+    product->run_count = (part + 1) * product->run_count / parts - first;
+    product->runs += first, product->starts = starts;
+    for (int64_t run = 0; run < product->run_count; run++) starts[run] = (first + run) * product->depth;
+}
+
+/* A matrix times its own transpose is symmetric, bit for bit, so nothing below the diagonal is multiplied. */
+static bool mirrors(const dsp_call *call) { return call->plan->direct.may_mirror && call->x == call->w; }
+
+static void mirror(const dsp_call *call, const direct_job *job, const dsp_product *product, int64_t column) {
+    const int64_t size = size_of(call->plan->out.type), stride = product->store.out_stride, top = job->box.first[3];
+    if (column <= top) return;
+    const dsp_matrix above = {product->store.out, call->plan->out.type, size, stride};
+    call->plan->kernels->move(call->out + (job->group.out + top) * size + column * stride, stride, size, &above,
+                              product->columns, lesser(product->row_count, column - top));
 }
 
 static void sweep(const dsp_call *call, dsp_worker *worker, const direct_job *job, dsp_product product, int64_t chunk,
                   int64_t column) {
     const dsp_plan *plan = call->plan;
     const direct_state *state = state_of(plan);
-    bool last = chunk == state->chunks - 1;
-    int64_t input = chunk * plan->block_inputs, inputs = lesser(plan->block_inputs, plan->inputs - input);
     char *scratch = worker->scratch;
     product.columns = lesser(plan->sweep_outputs, job->end_column - column);
+    if (mirrors(call)) product.row_count = lesser(product.row_count, column + product.columns - job->box.first[3]);
+    if (product.row_count <= 0) return;
 
     int64_t input_key = (job->group.input * state->pixel_jobs + job->pixel_job) * state->chunks + chunk;
+    int64_t inputs = chunk_inputs(plan, chunk);
     bool new_input = replaces(&worker->input_key, input_key);
-    if (new_input) dsp_find_input(call, scratch, job->group.x, &job->box, input, inputs);
-
-    if (plan->shared_panels) {
-        product.panels = shared_panels(call, job->group.weights, chunk, column, product.column_bytes);
-        bool more = column + product.columns < (plan->outputs_outer ? job->end_column : plan->outputs);
-        product.upcoming = product.panels + more * product.columns * product.column_bytes;
-    } else {
-        product.panels = product.upcoming = scratch + state->panels_at;
-        /* In a dense stack of matrices that each take one sweep, the next is what gets packed next. */
-        int64_t step = plan->w.group[DSP_GROUP_AXES - 1];
-        if (step == count_taps(plan) * inputs * product.columns)
-            product.upcoming = job->group.w + step * size_of(plan->w.type);
-        if (replaces(&worker->weights_key, (job->group.weights * state->chunks + chunk) * plan->outputs + column))
-            dsp_pack_panels(call, scratch, scratch + state->panels_at, job->group.w, job->group.channel, input, column,
-                            product.columns);
-    }
+    if (new_input) dsp_find_input(call, scratch, job->group.x, &job->box, chunk * plan->block_inputs, inputs);
+    find_panels(call, worker, job, &product, chunk, column);
 
     dsp_region region = job->region;
     region.offset += column * plan->out.channel, region.channel += column, region.channels = product.columns;
-    char *partial = scratch + state->partial_at + (column - job->first_column) * size_of(call->kernels->shape.sum_type);
-    product.store = last ? dsp_open_store(call, &region, scratch + state->emit_at)
-                         : (dsp_store){.out = partial, .out_stride = state->partial_stride};
-    if (chunk) product.store.partial = partial, product.store.partial_stride = state->partial_stride;
-    if (multiplies_bytes(plan))
-        dsp_correct_offsets(call, scratch, &product, partial, region.channel, inputs, !new_input);
-    bool finishes_itself = call->epilogue.plain || plan->math == DSP_MATH_I8_TILES;
-    if (last && !finishes_itself) multiply_then_finish(call, scratch + state->sums_at, product);
-    else call->kernels->multiply(&product);
-    if (last) dsp_close_store(call, &region, &product.store);
+    int64_t at = (column - job->first_column) * size_of(call->kernels->shape.sum_type);
+    const dsp_partial_sums sums = {scratch + state->partial_at + at, scratch + state->totals_at + 2 * at,
+                                   state->partial_stride, product.row_count, product.columns};
+    for (int64_t part = 0; part < state->parts; part++) {
+        int64_t added = chunk * state->parts + part, remaining = state->chunks * state->parts - added - 1;
+        dsp_product piece = product;
+        if (state->parts > 1) take_part(plan, scratch, &piece, part);
+        piece.store = remaining ? (dsp_store){.out = sums.partial, .out_stride = sums.stride}
+                                : dsp_open_store(call, &region, scratch + state->emit_at);
+        if (added) piece.store.partial = sums.partial, piece.store.partial_stride = sums.stride;
+        if (multiplies_bytes(plan))
+            dsp_correct_offsets(call, scratch, &piece, sums.partial, region.channel, inputs, !new_input);
+        bool finishes_itself = remaining || call->epilogue.plain || plan->math == DSP_MATH_I8_TILES;
+        dsp_multiplier *step = finishes_itself ? multiply : multiply_then_finish;
+        if (plan->direct.skips_padding) dsp_multiply_inside(call, scratch, &job->box, piece, step);
+        else step(call, scratch, &piece);
+        if (remaining) dsp_carry(plan, &sums, added + 1, remaining - 1);
+        else dsp_close_store(call, &region, &piece.store);
+        if (!remaining && mirrors(call)) mirror(call, job, &piece, column);
+    }
 }
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
@@ -145,7 +198,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t index) {
     const direct_state *state = state_of(plan);
     direct_job job = locate_job(call, index);
     for (int64_t chunk = 0; chunk < state->chunks; chunk++) {
-        int64_t inputs = lesser(plan->block_inputs, plan->inputs - chunk * plan->block_inputs);
+        int64_t inputs = chunk_inputs(plan, chunk);
         dsp_product product = {
             .rows = (const char **)(worker->scratch + state->rows_at),
             .runs = (const int64_t *)(worker->scratch + state->runs_at),

@@ -1,5 +1,5 @@
 /* What the parts of the direct driver share: direct.c runs jobs, patch.c finds their input, panels.c packs their
- * weights, and offsets.c corrects sums of bytes. */
+ * weights, offsets.c corrects sums of bytes, and padding.c leaves out taps. */
 #pragma once
 #include "driver.h"
 
@@ -13,8 +13,10 @@ typedef struct {
     patch_axis patch[3];
     int64_t staged_image, pixel_stride;
     int64_t run_taps; /* taps along the last axis that lie end to end and form one run */
+    int64_t parts;    /* of a chunk's runs, where one float32 chain over them all would be too long */
     int64_t pixel_blocks[4], pixel_jobs, output_jobs, chunks, group_bytes, partial_stride;
     int64_t patch_at, rows_at, runs_at, partial_at, sums_at, panels_at, gather_at, emit_at, offsets_at;
+    int64_t starts_at, totals_at, inside_at;
 } direct_state;
 DRIVER_STATE(direct_state)
 
@@ -35,6 +37,29 @@ int64_t dsp_run_depth(const dsp_plan *plan, int64_t inputs);
 int64_t dsp_column_bytes(const dsp_plan *plan, int64_t inputs);
 void dsp_pack_panels(const dsp_call *call, char *scratch, char *panels, const char *w, int64_t channel,
                      int64_t first_input, int64_t first_column, int64_t columns);
+
+/* Of `count` places `step` apart from `start`, those from `first` up to `end` lie within an axis of `size`. */
+typedef struct {
+    int64_t first, end;
+} inside_range;
+
+INLINE inside_range find_inside(int64_t start, int64_t step, int64_t count, int64_t size) {
+    int64_t first = start >= 0 ? 0 : lesser(count, divide_up(-start, step));
+    return (inside_range){first, start >= size ? first : lesser(count, divide_up(size - start, step))};
+}
+
+INLINE void skip_rows(dsp_product *product, int64_t rows) {
+    dsp_store *store = &product->store;
+    product->rows += rows, store->out += rows * store->out_stride;
+    if (store->residual) store->residual += rows * store->residual_stride;
+    if (store->partial) store->partial += rows * store->partial_stride;
+}
+
+typedef void dsp_multiplier(const dsp_call *call, char *scratch, const dsp_product *product);
+int64_t dsp_inside_bytes(const dsp_plan *plan);
+/* The same as `multiply`, except that it reads no padding. */
+void dsp_multiply_inside(const dsp_call *call, char *scratch, const pixel_box *box, dsp_product product,
+                         dsp_multiplier *multiply);
 
 int64_t dsp_offsets_bytes(const dsp_plan *plan);
 /* Make `product` start from what turns its sums of bytes into sums of differences from the zero points. */

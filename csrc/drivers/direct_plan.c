@@ -1,5 +1,6 @@
 /* How direct.c cuts a problem, and what that costs. A job is a box of outputs, consecutive in the flattened result, by
  * a block of channels. */
+#include "direct.h"
 #include "planning/planning.h"
 
 /* Lanes summed before a partial sum is stored. It decides the order of additions, so it depends on no machine. */
@@ -8,6 +9,7 @@ enum {
     WINDOW_CHUNK_DEPTH = 2304, /* windows overlap, so their input takes less cache */
     SHALLOW_CHUNK_DEPTH = 64,
 };
+enum { MOST_SKIPPING_TAPS = 16, SMALLEST_MIRRORED = 64 };
 enum { HUGE_WEIGHTS_BYTES = 16 << 20, LOOKUP_CYCLES = 800 /* of the packed form */ };
 
 static int64_t extent(const dsp_plan *plan, int i) { return i ? plan->axis[i - 1].outputs : plan->images; }
@@ -20,6 +22,47 @@ static int64_t count_boxes(const dsp_plan *plan) {
     int64_t count = dsp_count_groups(plan);
     for (int i = 0; i < 4; i++) count *= divide_up(extent(plan, i), plan->block[i]);
     return count;
+}
+
+/* Of all the taps of all the windows. Only dilated axes with few taps are counted. */
+static double share_inside(const dsp_plan *plan) {
+    double share = 1;
+    for (const dsp_axis *axis = plan->axis; axis < plan->axis + 3; axis++) {
+        if (axis->dilation == 1 || axis->kernel > MOST_SKIPPING_TAPS) continue;
+        double inside = 0;
+        for (int64_t tap = 0; tap < axis->kernel; tap++) {
+            int64_t start = tap * axis->dilation - axis->before;
+            inside_range outputs = find_inside(start, axis->stride, axis->outputs, axis->size);
+            inside += outputs.end - outputs.first;
+        }
+        share *= inside / axis->kernel / axis->outputs;
+    }
+    return share;
+}
+
+/* The stretches of a line that have the same taps inside must be long enough to fill tiles. */
+static bool should_skip_padding(const dsp_planner *planner) {
+    const dsp_plan *plan = planner->plan;
+    const dsp_axis *last = &plan->axis[2];
+    bool is_float = planner->tile.math == DSP_MATH_F32 || planner->tile.math == DSP_MATH_F64;
+    bool has_stretches = last->outputs >= 4 && (last->dilation >= 4 * last->stride || !(last->before || last->after));
+    bool is_one_part = count_taps(plan) * plan->block_inputs <= DSP_PRODUCT_CHAIN;
+    return is_float && has_stretches && is_one_part && plan->inputs >= 16 && share_inside(plan) < 0.85;
+}
+
+static double share_multiplied(const dsp_plan *plan) { return plan->direct.skips_padding ? share_inside(plan) : 1; }
+
+/* Whether w is laid out as x's transpose. If it also is x, the result is symmetric. */
+static bool may_mirror(const dsp_planner *planner) {
+    const dsp_problem *problem = planner->problem;
+    const dsp_plan *plan = planner->plan;
+    const dsp_layout *x = &plan->x, *w = &plan->w;
+    if (!can_swap(problem) || problem->residual || problem->prepacked || plan->out.channel != 1) return false;
+    for (int axis = 0; axis < DSP_GROUP_AXES; axis++)
+        if (x->group[axis] != w->group[axis]) return false;
+    bool is_square = plan->outputs == plan->axis[2].outputs && plan->outputs >= SMALLEST_MIRRORED;
+    bool is_transposed = x->type == w->type && x->axis[2] == w->outer && x->channel == w->channel;
+    return is_square && is_transposed && planner->tile.operand_bytes > 1; /* offsets.c keeps sums of all the rows */
 }
 
 /* The input pixels that a box's windows cover. */
@@ -53,7 +96,7 @@ static bool reads_in_place(const dsp_planner *planner) {
     const dsp_plan *plan = planner->plan;
     const dsp_tile *tile = &planner->tile;
     for (int a = 0; a < 3; a++)
-        if (plan->axis[a].before || plan->axis[a].after) return false;
+        if ((plan->axis[a].before || plan->axis[a].after) && !plan->direct.skips_padding) return false;
     /* Int16 operands with a zero point are never offered this tile, and bytes keep theirs. */
     if (tile->group == 1 && planner->problem->quant) return false;
     bool whole_lanes = plan->inputs % (tile->group * tile->depth_multiple) == 0;
@@ -77,7 +120,7 @@ static int64_t chunk_inputs(const dsp_planner *planner, bool has_two_orientation
 static double count_steps(const dsp_plan *plan, const dsp_tile *tile) {
     int64_t run = plan->joins_taps ? plan->axis[2].kernel : 1;
     double run_steps = round_up(run * plan->inputs, tile->group * tile->depth_multiple) + tile->group;
-    return count_taps(plan) / run * run_steps;
+    return count_taps(plan) / run * run_steps * (plan->direct.skips_padding ? 0.03 + 1.1 * share_inside(plan) : 1);
 }
 
 static double column_bytes(const dsp_planner *planner) {
@@ -89,6 +132,7 @@ static int64_t sweep_outputs(const dsp_planner *planner) {
     const dsp_plan *plan = planner->plan;
     int64_t cache = planner->cpu->l2_bytes, width = planner->tile.width, percent = planner->contender->sweep;
     int64_t widest = (plan->out.channel == 1 ? 64 : 4) * width;
+    if (plan->direct.may_mirror) widest = lesser(widest, plan->outputs / 6); /* a row skips only whole sweeps */
     if (plan->outputs <= widest && plan->outputs * column_bytes(planner) <= cache * 3 / 8)
         return even_block(plan->outputs, round_up(scaled(plan->outputs, percent), width), width);
     return even_block(plan->outputs, scaled(lesser(widest, whole(cache / 4 / column_bytes(planner))), percent), width);
@@ -98,12 +142,15 @@ static void cut(dsp_planner *planner, bool has_two_orientations) {
     dsp_plan *plan = planner->plan;
     const dsp_tile *tile = &planner->tile;
     int64_t cache = planner->cpu->l2_bytes, pixels = count_pixels(plan), groups = dsp_count_groups(plan);
-    plan->joins_taps = plan->inputs <= 32 && plan->axis[2].dilation == 1; /* short pixels side by side form one run */
+    plan->block_inputs = chunk_inputs(planner, has_two_orientations);
+    plan->direct.skips_padding = should_skip_padding(planner), plan->direct.may_mirror = may_mirror(planner);
+    /* Short pixels side by side form one run. */
+    bool is_one_chain = tile->math != DSP_MATH_F32 || plan->inputs * plan->axis[2].kernel <= DSP_PRODUCT_CHAIN;
+    plan->joins_taps = plan->inputs <= 32 && plan->axis[2].dilation == 1 && is_one_chain && !plan->direct.skips_padding;
     double cycles = groups * dsp_tile_cycles(tile, pixels, count_steps(plan, tile), plan->outputs);
     int threads = plan->threads = dsp_thread_count(planner, cycles);
     int64_t wanted_jobs = dsp_job_count(cycles, threads);
     plan->in_place = reads_in_place(planner);
-    plan->block_inputs = chunk_inputs(planner, has_two_orientations);
     int64_t sweep = sweep_outputs(planner);
 
     /* A thread that can keep all the weights packs them once. Otherwise packing per job needs many rows to pay. */
@@ -126,7 +173,7 @@ static void cut(dsp_planner *planner, bool has_two_orientations) {
     box_limit = lesser(box_limit, most_sums / lesser(plan->outputs, whole(sqrt(most_sums))));
     bool transposes = plan->out.channel != 1 || plan->x.channel != 1;
     int64_t multiple = transposes ? tile->rows * 8 / common_divisor(tile->rows, 8) : tile->rows;
-    int64_t patch = patch_bytes / (plan->block_inputs * tile->operand_bytes);
+    int64_t patch = whole(patch_bytes / most(share_multiplied(plan), 0.2) / (plan->block_inputs * tile->operand_bytes));
     fit_box(plan, scaled(box_limit, planner->contender->pixels), patch, multiple);
 
     /* With too few boxes the channels are split too, down to single panels. */
@@ -150,7 +197,8 @@ static double price(const dsp_planner *planner) {
     if (!plan->in_place) {
         double stagings = chunks > 1 ? output_jobs : lesser(output_jobs, divide_up(plan->threads, boxes));
         double width = staged_span(&plan->axis[2], plan->block[3]);
-        cycles += boxes * stagings * patch_pixels(plan) / width * dsp_staging_cycles(planner, width, plan->inputs, 1);
+        double lines = boxes * stagings * patch_pixels(plan) / width * share_multiplied(plan);
+        cycles += lines * dsp_staging_cycles(planner, width, plan->inputs, 1);
     }
     double depth = (double)count_taps(plan) * plan->inputs;
     double packed = packings * depth * round_up(plan->outputs, tile->lanes) * tile->operand_bytes;

@@ -3,7 +3,7 @@
 #include "driver.h"
 
 typedef struct {
-    int64_t output_jobs, row_stride, sums_stride, rows_at, sums_at, partial_at, emit_at;
+    int64_t output_jobs, row_stride, sums_stride, rows_at, sums_at, partial_at, totals_at, emit_at;
 } few_rows_state;
 DRIVER_STATE(few_rows_state)
 
@@ -16,6 +16,8 @@ static void prepare(dsp_plan *plan) {
     state->rows_at = reserve(plan, rows * state->row_stride);
     state->sums_at = reserve(plan, rows * state->sums_stride);
     state->partial_at = reserve(plan, rows * state->sums_stride);
+    int64_t chunks = divide_up(plan->inputs, plan->block_inputs);
+    state->totals_at = reserve(plan, dsp_totals_bytes(plan, chunks, rows * state->sums_stride));
     state->emit_at = reserve(plan, plan->out.channel == 1 ? 0 : emit_bytes(rows, plan->block_outputs));
     plan->jobs = dsp_count_groups(plan) * state->output_jobs;
     if (!plan->shared_panels) return;
@@ -45,6 +47,23 @@ static void subtract_zero_points(int32_t *sums, const int32_t *zero, int64_t col
     for (int64_t k = 0; k < depth; k++)
         total += type == DSP_I16 ? ((const int16_t *)row)[k] : ((const int32_t *)row)[k];
     for (int64_t column = 0; column < columns; column++) sums[column] -= zero[column] * total;
+}
+
+static void emit(const dsp_call *call, char *scratch, const dsp_region *region, const char *sums, const char *partial) {
+    const int64_t stride = state_of(call->plan)->sums_stride;
+    const dsp_store whole = dsp_open_store(call, region, scratch + state_of(call->plan)->emit_at);
+    dsp_store store = whole;
+    store.partial = partial, store.partial_stride = stride;
+    store.one_channel = call->plan->swapped && call->epilogue.bias; /* the rows are then the channels */
+    int64_t step = store.one_channel ? 1 : region->pixels;
+    for (int64_t row = 0; row < region->pixels; row += step) {
+        if (store.one_channel) store.channel = row;
+        call->kernels->sums->finish(&store, sums + row * stride, stride, step, region->channels);
+        store.out += step * store.out_stride;
+        if (store.residual) store.residual += step * store.residual_stride;
+        if (store.partial) store.partial += step * stride;
+    }
+    dsp_close_store(call, region, &whole);
 }
 
 static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
@@ -85,12 +104,12 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
             subtract_zero_points((int32_t *)(sums + row * stride), call->values->w_zero + region.channel, columns,
                                  a.data + row * a.row_stride, type, depth);
 
-        bool last = input + depth == plan->inputs;
-        dsp_store store = last ? dsp_open_store(call, &region, worker->scratch + state->emit_at)
-                               : (dsp_store){.out = partial, .out_stride = stride};
-        if (input) store.partial = partial, store.partial_stride = stride;
+        dsp_store store = {.out = partial, .out_stride = stride, .partial = input ? partial : NULL};
+        store.partial_stride = stride;
+        if (input + depth == plan->inputs) return emit(call, worker->scratch, &region, sums, store.partial);
         kernels->sums->finish(&store, sums, stride, rows, columns);
-        if (last) dsp_close_store(call, &region, &store);
+        dsp_partial_sums chain = {partial, worker->scratch + state->totals_at, stride, rows, columns};
+        dsp_carry(plan, &chain, input / plan->block_inputs + 1, (plan->inputs - input - 1) / plan->block_inputs - 1);
     }
 }
 

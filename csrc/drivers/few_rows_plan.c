@@ -3,7 +3,11 @@
 
 enum { MAX_ROWS = 32 };
 /* Depths summed before a partial sum is stored. They decide the order of additions, so they depend on no machine. */
-enum { CHUNK_DEPTH = 4096, REREAD_DEPTH = 48 /* where several groups of rows read the same lines */ };
+enum {
+    COLUMN_DEPTH = 4096, /* the lanes share it */
+    LINE_DEPTH = 2048,
+    REREAD_DEPTH = 48, /* where several groups of rows read the same lines */
+};
 
 static bool is_converted_in_registers(dsp_type type, const dsp_tile *tile) {
     if (tile->math == DSP_MATH_F32) return type == DSP_F16 || type == DSP_BF16;
@@ -12,7 +16,9 @@ static bool is_converted_in_registers(dsp_type type, const dsp_tile *tile) {
 
 static const char *nest(dsp_planner *planner, bool swapped) {
     dsp_plan *plan = planner->plan;
-    const char *refusal = dsp_nest_product(planner->problem, plan, swapped);
+    const dsp_problem *problem = planner->problem;
+    const char *refusal = problem->kind == DSP_CONVOLUTION ? dsp_nest_pointwise(problem, plan)
+                                                           : dsp_nest_product(problem, plan, swapped);
     if (refusal) return refusal;
     if (count_pixels(plan) > MAX_ROWS) return "It serves products with up to 32 rows or columns.";
     if (plan->w.channel != 1 && plan->w.outer != 1)
@@ -25,10 +31,13 @@ static const char *nest(dsp_planner *planner, bool swapped) {
 /* The orientation with fewer rows comes first. It decides the order of additions, so no estimate has a say. */
 static const char *orient(dsp_planner *planner) {
     const char *refusal = nest(planner, false);
-    if (!can_swap(planner->problem)) return refusal;
+    const dsp_problem *problem = planner->problem;
+    if (problem->kind == DSP_CONVOLUTION || problem->quant) return refusal;
     int64_t rows = count_pixels(planner->plan);
     if (!refusal && rows <= planner->plan->outputs) return NULL;
     const char *swapped_refusal = nest(planner, true);
+    if (!swapped_refusal && problem->bias && count_pixels(planner->plan) != count_channels(problem))
+        return nest(planner, false); /* a batch has joined the rows, which the bias goes by */
     bool has_fewer_rows = count_pixels(planner->plan) < rows;
     if (!swapped_refusal && (refusal || has_fewer_rows)) return NULL;
     return refusal && has_fewer_rows ? swapped_refusal : nest(planner, false);
@@ -66,7 +75,7 @@ const char *dsp_plan_few_rows(dsp_planner *planner) {
     if (!by_column) splits = lesser(splits, divide_up(plan->outputs, 512 / size));
     int64_t cached_sums = planner->cpu->l1_bytes / tile->lane_bytes / (rows == 1 ? 1 : 4);
     int64_t limit = lesser(divide_up(plan->outputs, splits), cached_sums);
-    plan->block_inputs = lesser(plan->inputs, by_column || rows <= DSP_FEW ? CHUNK_DEPTH : REREAD_DEPTH);
+    plan->block_inputs = lesser(plan->inputs, by_column ? COLUMN_DEPTH : rows <= DSP_FEW ? LINE_DEPTH : REREAD_DEPTH);
     if (rows > DSP_FEW) {
         limit = lesser(limit, planner->cpu->l2_bytes / 2 / (plan->block_inputs * size));
         double per_chunk = 100 + 2.5 * rows * plan->outputs / tile->lanes;

@@ -18,14 +18,17 @@ void dsp_lay_out_patch(dsp_plan *plan, direct_state *state) {
     state->run_taps = plan->joins_taps && end_to_end && plan->inputs <= plan->block_inputs ? plan->axis[2].kernel : 1;
 }
 
-/* The input coordinate of a slot. False for a slot that a box smaller than the plan's does not use. */
+/* The input coordinate of a slot. False for one that is never read, as where the box is smaller than the plan's. */
 static bool slot_coordinate(const dsp_plan *plan, const pixel_box *box, int i, int64_t slot, int64_t *at) {
     const dsp_axis *axis = &plan->axis[i];
     *at = box->first[1 + i] * axis->stride - axis->before;
-    if (!state_of(plan)->patch[i].gathered) return *at += slot, slot < span_of(axis, box->count[1 + i]);
-    int64_t output = take_digit(&slot, plan->block[1 + i]);
-    *at += output * axis->stride + slot * axis->dilation;
-    return output < box->count[1 + i];
+    bool is_used = slot < span_of(axis, box->count[1 + i]);
+    if (state_of(plan)->patch[i].gathered) {
+        int64_t output = take_digit(&slot, plan->block[1 + i]);
+        is_used = output < box->count[1 + i], slot = output * axis->stride + slot * axis->dilation;
+    }
+    *at += slot;
+    return is_used && (!plan->direct.skips_padding || (*at >= 0 && *at < axis->size));
 }
 
 static void stage_image(const dsp_call *call, char *patch, const char *image, const pixel_box *box, int64_t first,
@@ -38,6 +41,7 @@ static void stage_image(const dsp_call *call, char *patch, const char *image, co
     image += first * plan->x.channel * size_of(plan->x.type);
     bool gathered = staged[2].gathered;
     int64_t at[3], count = gathered ? box->count[3] : span_of(last, box->count[3]);
+    int64_t step = gathered ? last->stride : 1;
 
     for (int64_t slice = 0; slice < staged[0].slots; slice++) {
         if (!slot_coordinate(plan, box, 0, slice, &at[0])) continue;
@@ -47,7 +51,10 @@ static void stage_image(const dsp_call *call, char *patch, const char *image, co
                 char *to = patch + slice * staged[0].stride + line * staged[1].stride;
                 to += tap * plan->block[3] * state->pixel_stride;
                 at[2] = box->first[3] * last->stride - last->before + tap * last->dilation;
-                dsp_stage_line(call, &staging, to, image, at, gathered ? last->stride : 1, count);
+                inside_range read = {0, count};
+                if (plan->direct.skips_padding) read = find_inside(at[2], step, count, last->size);
+                at[2] += read.first * step, to += read.first * state->pixel_stride;
+                if (read.first < read.end) dsp_stage_line(call, &staging, to, image, at, step, read.end - read.first);
             }
         }
     }
@@ -64,7 +71,7 @@ void dsp_find_input(const dsp_call *call, char *scratch, const char *x, const pi
         for (int i = 0; i < 3; i++) {
             output_step[i] = plan->axis[i].stride * plan->x.axis[i] * size;
             tap_step[i] = plan->axis[i].dilation * plan->x.axis[i] * size;
-            origin += box->first[1 + i] * output_step[i];
+            origin += box->first[1 + i] * output_step[i] - plan->axis[i].before * plan->x.axis[i] * size;
         }
     } else {
         char *patch = scratch + state->patch_at;

@@ -102,3 +102,17 @@ void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout
     if (is_image) list_tiles(job, plan, patch);
     else if (is_line) dsp_list_line(job, plan, patch, 0, count_taps(plan));
 }
+
+void dsp_keep_taps(dsp_planar *job, int64_t first, int64_t end) {
+    if (job->method != PLANAR_TILES && job->method != PLANAR_LINE) {
+        first = lesser(first, job->count);
+        job->terms += first, job->count = lesser(end, job->count) - first;
+        return;
+    }
+    job->count = 0;
+    for (int64_t size = PLANAR_STACK, passed = 0; size; size--) {
+        int64_t stacks = job->stacks[size], skipped = lesser(stacks, divide_up(greater(0, first - passed), size));
+        job->stacks[size] = lesser(stacks, divide_up(greater(0, end - passed), size)) - skipped;
+        job->terms += skipped, job->count += job->stacks[size], passed += stacks * size;
+    }
+}

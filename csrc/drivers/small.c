@@ -29,7 +29,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
     int64_t x_size = size_of(plan->x.type), w_size = size_of(plan->w.type);
     dsp_group group = dsp_locate_group(call, job * plan->groups[LAST] + first);
     dsp_stack stack = {
-        .out = call->out + group.out * size,
+        .out = call->out + group.out * size, .as_dots = plan->as_dots,
         .a = {group.x, plan->x.type, plan->x.axis[2] * x_size, plan->x.channel * x_size},
         .b = {group.w, plan->w.type, plan->w.channel * w_size, plan->w.outer * w_size},
         .count = lesser(plan->block[0], plan->groups[LAST] - first),

@@ -1,12 +1,13 @@
 /* How small.c cuts a stack of products, and what that costs. */
 #include "planning/planning.h"
 
-enum { MAX_ELEMENTS = 16384, MAX_DEPTH = 1024, MOST_JOB_CYCLES = 10000000 };
+enum { MAX_ELEMENTS = 16384, MAX_DEPTH = 1024, SHORTEST_DOT = 8, MOST_JOB_CYCLES = 10000000 };
 
 static double product_cycles(const dsp_planner *planner) {
     const dsp_plan *plan = planner->plan;
     const dsp_tile *tile = &planner->tile;
     int64_t rows = count_pixels(plan), vectors = divide_up(plan->outputs, tile->lanes);
+    if (plan->as_dots) return rows * (divide_up(plan->inputs, tile->lanes) * most(tile->dot_cycles, 1.2) + 5);
     int64_t tiles = divide_up(rows, 4) * divide_up(vectors, 2);
     double step = most(rows * vectors * tile->dot_cycles * 1.05, 3 * tiles);
     double cycles = plan->inputs * step + rows * vectors + 8 * tiles;
@@ -29,6 +30,8 @@ const char *dsp_plan_small(dsp_planner *planner) {
         return "It serves matrices of up to 16384 elements, and sums of up to 1024 terms.";
     planner->tile = dsp_tile_of(planner->cpu, dsp_wide_math(problem));
     plan->in_place = plan->x.type == sum_type && plan->w.type == sum_type && plan->w.outer == 1;
+    bool is_adjacent_in_depth = plan->x.channel == 1 && plan->w.channel == 1;
+    plan->as_dots = plan->in_place && plan->outputs == 1 && is_adjacent_in_depth && plan->inputs >= SHORTEST_DOT;
 
     int64_t products = dsp_count_groups(plan), innermost = plan->groups[LAST_GROUP_AXIS];
     double each = product_cycles(planner);

@@ -39,7 +39,7 @@ INLINE void OF_MATH(fetch_share)(const char *next_strip, int pixels, int64_t at,
 INLINE void OF_MATH(strip)(const dsp_line *line, int64_t first, int64_t count, int64_t vector,
                            OF_MATH(strip_form) form) {
     const dsp_epilogue *e = line->store.epilogue;
-    const int64_t vector_weights = (form.halves_3x3 ? 3 : line->segment_count) * form.taps;
+    const int64_t vector_weights = form.halves_3x3 ? 9 : line->vector_weights;
     const VECTOR *weights = (const VECTOR *)line->weights + vector * vector_weights;
     int64_t at[2];
     UNROLL for (int v = 0; v < form.width; v++) at[v] = (vector + v) * VECTOR_BYTES;
@@ -96,7 +96,7 @@ INLINE void OF_MATH(strips)(const dsp_line *given, int taps, int stride, bool ha
 
 static void OF_MATH(depthwise)(const dsp_line *line) {
     if (line->taps == 1) return OF_MATH(strips)(line, 1, 1, false);
-    if (SUM_TYPE == DSP_F32 && line->taps == 3 && line->stride == 2 && line->segment_count == 3)
+    if (SUM_TYPE == DSP_F32 && line->taps == 3 && line->stride == 2 && line->vector_weights == 9)
         return OF_MATH(strips)(line, 3, 2, true);
     FOR_CONSTANT(half, 3, FOR_CONSTANT(stride, 2,
         if (line->taps == 2 * half + 1 && line->stride == stride) OF_MATH(strips)(line, 2 * half + 1, stride, false)))

@@ -22,6 +22,11 @@ INLINE void OF_SUM(planar_put_row)(const dsp_planar *job, char *out, const VECTO
         UNROLL for (int v = 0; v < vectors; v++)
             OF_SUM(planar_put)(job, out + v * spread * VECTOR_BYTES / 2, DSP_F32, sums[v],
                                v + 1 < vectors ? LANES : last);
+    } else if (SUM_TYPE == DSP_F32 && job->accumulates) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            char *to = out + v * spread * VECTOR_BYTES;
+            STORE_SOME(SUM, to, SUM_TYPE, v + 1 < vectors ? LANES : last, sums[v] + LOAD(VECTOR, to));
+        }
     } else {
         UNROLL for (int v = 0; v < vectors; v++)
             OF_SUM(planar_put)(job, out + v * spread * VECTOR_BYTES, SUM_TYPE, sums[v], v + 1 < vectors ? LANES : last);
@@ -113,7 +118,7 @@ INLINE void OF_SUM(planar_strip)(const dsp_planar *job, const char *x, char *out
         UNROLL for (int v = 0; v < vectors; v++) sums[v] += (value) * weight; \
     }
 #define STAGED(line) LOAD(VECTOR, line + v * VECTOR_BYTES)
-    ADD_TERMS(job->method == PLANAR_TERMS ? end : term + 1, STAGED(near))
+    ADD_TERMS(job->method == PLANAR_TERMS ? end : term + !job->accumulates, STAGED(near))
 #if SUM_IS_FLOAT
     if (job->method == PLANAR_SUMS) ADD_TERMS(end, STAGED(near) + STAGED(far))
     ADD_TERMS(end, STAGED(near) - STAGED(far))

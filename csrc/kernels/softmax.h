@@ -25,15 +25,17 @@ INLINE void OF_SUM(softmax_vectors)(OF_SUM(softmax_run) run, dsp_type type, bool
         UNROLL for (int lane = 1; lane < LANES; lane++) most = largest[lane] > most ? largest[lane] : most;
         largest = SPLAT(VECTOR, most);
     }
-    for (int64_t first = 0; first < run.count; first += 512) { /* short partial sums lose less */
-        VECTOR part = {0};
-        for (int64_t i = first; i < lesser(first + 512, run.count); i++) {
+    double totals[LANES] = {0};
+    for (int64_t first = 0; first < run.count; first += DSP_SUM_BLOCK) {
+        total = (VECTOR){0};
+        for (int64_t i = first; i < lesser(first + DSP_SUM_BLOCK, run.count); i++) {
             VECTOR power = OF_SUM(exp)(VALUE_AT(i) - largest);
-            part += power;
+            total += power;
             if (type == SUM_TYPE) STORE_SOME(SUM, run.out + i * run.stride, type, LANES_AT(i), power);
         }
-        total += part;
+        if (run.count > DSP_SUM_BLOCK) OF_SUM(carry)(totals, total);
     }
+    if (run.count > DSP_SUM_BLOCK) total = LOAD_CONVERTED(VECTOR, double, totals);
     VECTOR scale = 1 / (across ? SPLAT(VECTOR, OF_SUM(add_lanes)(total)) : total);
     for (int64_t i = 0; i < run.count; i++) { /* a narrower result cannot hold the powers, so they are redone */
         char *out = run.out + i * run.stride;

@@ -29,7 +29,30 @@ INLINE void OF_SUM(stack_columns)(const dsp_stack *s, char *out, const char *a, 
     if (rows == 1) OF_SUM(stack_block)(s, out, a, b, last_lanes, 1, vectors);
 }
 
+INLINE void OF_SUM(stack_dots)(const dsp_stack *s, char *out, const char *a, int rows) {
+    VECTOR sums[4] = {0};
+#define ADD_TO_DOTS(count) \
+    VECTOR column = LOAD_SOME(SUM, s->b.data + at, SUM_TYPE, count); \
+    UNROLL for (int r = 0; r < rows; r++) \
+        sums[r] = FMA(LOAD_SOME(SUM, a + r * s->a.row_stride + at, SUM_TYPE, count), column, sums[r]);
+    int64_t at = 0;
+    for (int64_t left = s->depth / LANES; left--; at += VECTOR_BYTES) { ADD_TO_DOTS(LANES) }
+    if (s->depth % LANES) { ADD_TO_DOTS(s->depth % LANES) }
+    UNROLL for (int r = 0; r < rows; r++) STORE(out + r * sizeof(SCALAR), OF_SUM(add_lanes)(sums[r]));
+}
+
+static void OF_SUM(stack_of_dots)(dsp_stack s) {
+    for (; s.count--; s.a.data += s.a_step, s.b.data += s.b_step) {
+        int64_t row = 0;
+        for (; row + 4 <= s.rows; row += 4, s.out += 4 * sizeof(SCALAR))
+            OF_SUM(stack_dots)(&s, s.out, s.a.data + row * s.a.row_stride, 4);
+        for (; row < s.rows; row++, s.out += sizeof(SCALAR))
+            OF_SUM(stack_dots)(&s, s.out, s.a.data + row * s.a.row_stride, 1);
+    }
+}
+
 static void OF_SUM(stack)(const dsp_stack *stack) {
+    if (stack->as_dots) return OF_SUM(stack_of_dots)(*stack);
     dsp_stack s = *stack;
     for (; s.count--; s.a.data += s.a_step, s.b.data += s.b_step, s.out += s.rows * s.columns * sizeof(SCALAR)) {
         int64_t left = s.columns, at = 0;

@@ -9,6 +9,12 @@ INLINE SCALAR OF_SUM(add_lanes)(VECTOR v) {
 }
 
 #if SUM_IS_FLOAT
+/* A long sum is taken in blocks of DSP_SUM_BLOCK terms, and the blocks are added in float64. */
+INLINE void OF_SUM(carry)(double totals[LANES], VECTOR block) {
+    typedef SHORT_VECTOR(double, LANES) wide;
+    STORE(totals, LOAD(wide, totals) + __builtin_convertvector(block, wide));
+}
+
 #include "activations.h"
 #include "pool.h"
 #include "softmax.h"

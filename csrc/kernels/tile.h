@@ -30,6 +30,8 @@ INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MA
     const int64_t depth = p->depth, upcoming_step = cursor->upcoming_step;
     UNROLL for (int r = 0; r < rows; r++) a[r] = p->rows[cursor->row + r];
     for (const int64_t *run = p->runs, *end_run = run + p->run_count; run < end_run; run++) {
+        if (SUM_IS_FLOAT && __builtin_expect(p->starts != NULL, false))
+            b = (const VECTOR *)(p->panels + cursor->column * p->column_bytes) + p->starts[run - p->runs] * vectors;
         int64_t at = *run, end = at + (depth & ~3) * lane;
         for (; at < end; at += 4 * lane, b += 4 * vectors, upcoming += 2 * upcoming_step) {
             __builtin_prefetch(upcoming, 0, 2), __builtin_prefetch(upcoming + upcoming_step, 0, 2);

@@ -96,6 +96,26 @@ void dsp_nest_by_channel(const dsp_problem *problem, dsp_plan *plan) {
     plan->outputs = problem->out.shape[1];
 }
 
+const char *dsp_nest_pointwise(const dsp_problem *problem, dsp_plan *plan) {
+    if (dsp_count_elements(&problem->w) > problem->w.shape[0] * problem->w.shape[1] || problem->groups > 1)
+        return "It serves convolutions of one tap and one group.";
+    if (problem->quant) return "It serves convolutions with no zero points or scales.";
+    dsp_nest_convolution(problem, plan);
+    for (int a = 0; a < 3; a++)
+        if (!is_pointwise(&plan->axis[a]) || (a < 2 && plan->axis[a].size > 1))
+            return "It needs evenly spaced pixels, with no stride or padding.";
+    const dsp_layout x = plan->x, w = plan->w, out = plan->out;
+    const int64_t pixels = plan->axis[2].size;
+    plan->x = (dsp_layout){w.type, .channel = plan->inputs > 1 ? w.channel : 1, .axis[2] = w.outer};
+    plan->w = (dsp_layout){x.type, pixels > 1 ? x.axis[2] : 1, x.channel, .group[LAST_GROUP_AXIS] = x.outer};
+    plan->out = (dsp_layout){out.type, .channel = out.axis[2], .axis[2] = out.channel};
+    plan->out.group[LAST_GROUP_AXIS] = out.outer;
+    plan->axis[2] = plain_axis(plan->outputs), plan->outputs = pixels;
+    plan->groups[LAST_GROUP_AXIS] = plan->images, plan->images = 1;
+    plan->channel_step = 0, plan->swapped = true;
+    return NULL;
+}
+
 /* Counted from the last axis, as broadcasting does. */
 static int64_t stride_from_end(const dsp_operand *operand, int place) {
     return place <= operand->ndim ? operand->strides[operand->ndim - place] : 0;

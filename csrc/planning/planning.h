@@ -92,6 +92,8 @@ void dsp_lay_out_result(dsp_plan *plan, const dsp_operand *out, int64_t channels
 void dsp_nest_convolution(const dsp_problem *problem, dsp_plan *plan);
 void dsp_nest_by_channel(const dsp_problem *problem, dsp_plan *plan);
 const char *dsp_nest_product(const dsp_problem *problem, dsp_plan *plan, bool swapped);
+/* As the transposed product, in which the output channels are the rows. */
+const char *dsp_nest_pointwise(const dsp_problem *problem, dsp_plan *plan);
 const char *dsp_nest_filter(const dsp_problem *problem, dsp_plan *plan);
 
 /* Whether the transposed product may be computed instead, which is so when nothing goes by channel. */

@@ -88,3 +88,10 @@ void dsp_gather_weights(const dsp_call *call, dsp_weights *weights, int64_t firs
         memset(weights->rows, 0, inputs * count_taps(call->plan) * row_bytes);
     (merged ? gather_diagonal : gather_block)(call, weights, first_input, inputs);
 }
+
+bool dsp_has_non_finite(const char *w, dsp_type type, int64_t count) {
+    bool found = false;
+    for (int64_t i = 0; i < count && !is_integer(type); i++)
+        found |= !__builtin_isfinite(type == DSP_F32 ? ((const float *)w)[i] : ((const double *)w)[i]);
+    return found;
+}

@@ -20,7 +20,7 @@ def along_axis(values: Array, axis: int, ndim: int) -> Array:
 
 def _smooth(xp: Any, name: str, v: Array) -> Array:
     if name == "hardswish":
-        return v * xp.clip(v + 3, 0, 6) / 6
+        return v * (xp.clip(v + 3, 0, 6) / 6)
     if name == "gelu":
         special = importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")
         return v * special.ndtr(v if v.dtype == FLOAT32 else v.astype(FLOAT64))

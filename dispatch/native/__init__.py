@@ -15,6 +15,7 @@ IMPLEMENTATIONS = (
     Native("depthwise", ConvProblem, lib.DSP_DEPTHWISE, "lines outputs pixels"),
     Native("planar", ConvProblem, lib.DSP_PLANAR, "pixels"),
     PlanarFilter("planar", FilterProblem, lib.DSP_PLANAR, "pixels"),
+    Native("few_rows", ConvProblem, lib.DSP_FEW_ROWS, "outputs"),
     Native("few_rows", MatmulProblem, lib.DSP_FEW_ROWS, "outputs"),
     Native("small", MatmulProblem, lib.DSP_SMALL),
     Pool("pool", PoolProblem, lib.DSP_POOL),

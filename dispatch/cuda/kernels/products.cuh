@@ -64,7 +64,7 @@ __device__ inline value_t activated(const Call& call, value_t v) {
 #elif defined(ACTIVATION_sigmoid)
     return 1 / (1 + exp(-v));
 #elif defined(ACTIVATION_hardswish)
-    return v * clamped(v + 3, 0, 6) / 6;
+    return v * (clamped(v + 3, 0, 6) / 6);
 #else
     return v;
 #endif
