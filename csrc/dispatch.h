@@ -25,6 +25,9 @@ typedef enum { DSP_CONSTANT, DSP_ABSENT, DSP_NEAREST, DSP_WRAP, DSP_REFLECT, DSP
 /* Whose rules say which of a filter's terms are added, and in what order. */
 typedef enum { DSP_ANY_ORDER, DSP_NDIMAGE, DSP_NDIMAGE_LINE } dsp_terms;
 
+/* Products and filters are promised to different errors. These are the longest float32 chains that keep to them. */
+enum { DSP_PRODUCT_CHAIN = 2560, DSP_FILTER_CHAIN = 200 };
+
 /* ---- The processor ---- */
 
 /* A register tile. A lane is as wide as a sum, and holds `group` operands that are adjacent in depth. */
@@ -264,6 +267,7 @@ typedef struct {
     int contender_count, rival_count;
     dsp_contender contenders[DSP_ROUTE_BIDS];
     dsp_cost original;               /* of NumPy's or SciPy's own function; infinite if there is none */
+    double original_depth;           /* the most products per output that it may sum */
     dsp_cost rivals[DSP_ROUTE_BIDS]; /* the least that each candidate can take which only Python can price */
 } dsp_route;
 
@@ -283,7 +287,8 @@ typedef struct {
     dsp_blas_axis axes[DSP_MAX_AXES];
 } dsp_blas_batch;
 
-void dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c);
+/* False for lack of memory. */
+bool dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c);
 
 /* ---- Calls into cuDNN and cuBLAS, which return the library's status ---- */
 

@@ -127,9 +127,6 @@ bool dsp_has_non_finite(const char *w, dsp_type type, int64_t count);
 
 /* ---- long_sums.c ---- */
 
-/* Products and filters are promised to different errors. These are the longest float32 chains that keep to them. */
-enum { DSP_PRODUCT_CHAIN = 2560, DSP_FILTER_CHAIN = 200 };
-
 typedef struct {
     char *partial, *totals; /* the totals' stride is twice the partial sums' */
     int64_t stride, rows, columns;

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,15 +12,16 @@ from dispatch.core.arrays import Array, Padding, Shape
 from dispatch.core.dtypes import FLOAT64, INT64, DType, is_integer
 from dispatch.core.errors import Declined
 from dispatch.lowering.epilogue import finish
+from dispatch.lowering.outliers import Convolve, add_outliers, mark_non_finite
 from dispatch.lowering.overlap_save import Shapes, choose_blocks, convolve
 from dispatch.problems import ConvProblem, FilterProblem
 from dispatch.problems.implementation import Arguments, Bid, Cost, Implementation, Parameters, Plan
 
-Convolve: TypeAlias = Callable[[Array, Array], Array]
 Sliding = TypeVar("Sliding", ConvProblem, FilterProblem)
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _MOST_SPECTRUM_BYTES = 1 << 28
+_LEAST_LIMIT = 1e6  # below it the weights are what is huge, and ordinary inputs would count as outliers
 
 
 def _magnitude(values: Array) -> Any:
@@ -48,28 +48,6 @@ def _exact_sums(x: Array, w: Array, in_double: Convolve, points: int) -> Array:
         for part in (larger >> shift, larger & ((1 << shift) - 1))
     )
     return (high << shift) + low
-
-
-def _mark_non_finite(sums: Array, x: Array, w: Array, multiplied: Array, pads: bool, in_double: Convolve) -> None:
-    """Count the non-finite products of each kind that reach each output. `pads` says that padding is multiplied."""
-
-    def reached(*pairs: tuple[Array, Array]) -> Array:
-        counts = [in_double(data, taps) for data, taps in pairs if taps.any() and data.any()]
-        return sum(counts) > 0.5 if counts else np.False_
-
-    above, below = x == np.inf, x == -np.inf
-    rising, falling = reached((above, w > 0), (below, w < 0)), reached((above, w < 0), (below, w > 0))
-    undefined = reached((np.isnan(x), multiplied), (above | below, multiplied & (w == 0)))
-    if (wild := ~np.isfinite(w)).any():
-        everywhere = np.ones(x.shape, bool)
-        rising = rising | reached((x > 0, w == np.inf), (x < 0, w == -np.inf))
-        falling = falling | reached((x < 0, w == np.inf), (x > 0, w == -np.inf))
-        undefined = undefined | reached((everywhere, np.isnan(w)), (x == 0, wild))
-        if pads:
-            each = wild.sum(tuple(range(1, w.ndim)), keepdims=True)[:, 0]
-            undefined = undefined | (in_double(everywhere, wild) < each - 0.5)
-    for value, where in ((np.inf, rising), (-np.inf, falling), (np.nan, undefined | (rising & falling))):
-        np.copyto(sums, value, where=where)
 
 
 def _finite_part(values: Array) -> tuple[Array, float]:
@@ -113,15 +91,24 @@ class _Sums:
             x = np.pad(x.astype(self.sum_type) if "constant_values" in self.edge else x, self.outer, **self.edge)
         if is_integer(self.sum_type):
             return _exact_sums(x, w, self._convolve, self.blocks.points).astype(self.sum_type, copy=False)
-        (finite_x, x_peak), (finite_w, w_peak) = _finite_part(x), _finite_part(w)
-        # No step of a transform can exceed this, and it is NaN if any operand is.
-        bound = (1 + x_peak) * (1 + w_peak) * self.blocks.points**2 * w[0].size
-        if not bound < float(np.finfo(self.sum_type).max):
+        return self._float_sums(x, w, np.broadcast_to(True, w.shape) if multiplied is None else multiplied, out)
+
+    def _float_sums(self, x: Array, w: Array, multiplied: Array, out: Array) -> Array:
+        finite_w, w_peak = _finite_part(w)
+        # Up to this magnitude of x, no step of a transform can overflow. It is NaN for complex weights that are.
+        limit = float(np.finfo(self.sum_type).max) / ((1 + w_peak) * self.blocks.points**2 * w[0].size) - 1
+        if finite_w is w and _magnitude(x) < limit:
+            return self._convolve(x, w, self.sum_type, out)
+        if finite_w is w and limit > _LEAST_LIMIT and self.sum_type.kind != "c":
+            outliers = ~(abs(x) < min(limit, float(np.finfo(x.dtype).max)))
+            sums = self._convolve(np.where(outliers, 0, x), w, self.sum_type, out)
+            add_outliers(sums, x, outliers, w, multiplied, self.shapes, self.threads)
+            return sums
+        finite_x, x_peak = _finite_part(x)
+        if not x_peak < limit:
             raise Declined("A transform could overflow on these values, or they are complex and not finite.")
         sums = self._convolve(finite_x, finite_w, self.sum_type, out)
-        if finite_x is not x or finite_w is not w:
-            multiplied = np.ones(w.shape, bool) if multiplied is None else multiplied
-            _mark_non_finite(sums, x, w, multiplied, self.pads, self._convolve)
+        mark_non_finite(sums, x, w, multiplied, self.pads, self._convolve)
         return sums
 
 

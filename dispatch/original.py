@@ -3,12 +3,14 @@
 import contextvars
 import functools
 import importlib
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from dispatch.bindings.native import lib
 from dispatch.core.arrays import Array
 from dispatch.core.dtypes import is_integer
 from dispatch.lowering import costs
@@ -17,6 +19,7 @@ from dispatch.problems import FilterProblem, MatmulProblem
 from dispatch.problems.implementation import Arguments, Bid, Cost, Implementation, P, Parameters, Plan
 
 _NS, _US = 1e-9, 1e-6
+_DOT_LANES = 8  # the fewest sums that a BLAS keeps in a dot product
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
@@ -38,14 +41,25 @@ class _Original(Implementation[P]):
     def version(self) -> str:
         return f"NumPy {np.__version__}, SciPy {importlib.import_module('scipy').__version__}"
 
-    def refusal(self, problem: P) -> str | None:
+    def type_refusal(self, problem: P) -> str | None:
         return None
+
+    def most_depth(self, problem: P) -> float:
+        """It may add float32 terms in one chain, or at best in one for each lane of its vectors."""
+        return math.inf
+
+    def refusal(self, problem: P) -> str | None:
+        if not problem.is_empty and problem.macs > problem.out.size * (depth := self.most_depth(problem)):
+            return f"Its rounding errors could be too large in float32 sums of over {depth:,} terms."
+        return self.type_refusal(problem)
 
     def estimate(self, problem: P) -> float:
         return self.cost(problem).seconds(problem)
 
     def bid(self, problem: P, parameters: Parameters) -> Bid | None:
-        return None if self.refusal(problem) else Bid(self.cost(problem), function=self.function(problem))
+        if self.type_refusal(problem):
+            return None
+        return Bid(self.cost(problem), function=self.function(problem), most_depth=self.most_depth(problem))
 
     def plan(self, problem: P, parameters: Parameters) -> Plan:
         function = self.function(problem)
@@ -56,11 +70,22 @@ class _Original(Implementation[P]):
         return run
 
 
+def _is_one_dot(problem: MatmulProblem) -> bool:
+    """Which NumPy gives to its BLAS."""
+    is_real = problem.x.dtype == problem.w.dtype == problem.out.dtype and problem.out.dtype.char in "fd"
+    return is_real and problem.out.size == 1 and problem.x.strides[-1] == problem.w.strides[-2] == 1
+
+
 class Matmul(_Original[MatmulProblem]):
     problem_type = MatmulProblem
 
-    def refusal(self, problem: MatmulProblem) -> str | None:
+    def type_refusal(self, problem: MatmulProblem) -> str | None:
         return None if problem.op == "matmul" else f"NumPy has no {problem.op}."
+
+    def most_depth(self, problem: MatmulProblem) -> float:
+        if problem.out.dtype.char not in "efF":
+            return math.inf
+        return int(lib.DSP_PRODUCT_CHAIN) * (_DOT_LANES if _is_one_dot(problem) else 1)
 
     def cost(self, problem: MatmulProblem) -> Cost:
         """On one thread, since a small win is not worth those that its BLAS leaves spinning."""
@@ -69,7 +94,7 @@ class Matmul(_Original[MatmulProblem]):
             return Cost(2 * _US, per_mac=5 / costs.peak_macs(dtype))
         if dtype.char not in "fd" or not problem.x.dtype == problem.w.dtype == dtype:
             return Cost(2 * _US, 2 * _NS, per_mac=_NS)
-        if problem.out.size == 1 and problem.x.strides[-1] == problem.w.strides[-2] == 1:  # one dot product
+        if _is_one_dot(problem):
             return Cost(_US, per_byte=0.008 * _NS)
         return Cost(2 * _US, 2 * _NS, per_mac=1.5 / costs.peak_macs(dtype), per_byte=0.1 * _NS)
 
@@ -84,6 +109,12 @@ class DirectFilter(_Original[FilterProblem]):
     """It never uses SciPy's FFT, which spreads NaN and Inf over the whole result and rounds large integers."""
 
     problem_type = FilterProblem
+
+    def most_depth(self, problem: FilterProblem) -> float:
+        if problem.filter.is_ndimage or problem.out.dtype.char not in "efF":
+            return math.inf
+        in_blas = len(problem.x.shape) == 1 and problem.out.dtype.char != "e"
+        return int(lib.DSP_FILTER_CHAIN) * (_DOT_LANES if in_blas else 1)
 
     def cost(self, problem: FilterProblem) -> Cost:
         dtype, op = problem.out.dtype, problem.op
@@ -111,6 +142,9 @@ class ReferenceFilter(DirectFilter):
 
     def version(self) -> str:
         return Implementation.version(self)
+
+    def most_depth(self, problem: FilterProblem) -> float:
+        return math.inf
 
     def function(self, problem: FilterProblem) -> Callable[[Array, Array], Array]:
         direct = super().function(problem)

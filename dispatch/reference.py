@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dispatch.bindings.native import lib
 from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT64, INT64, is_integer
 from dispatch.lowering.epilogue import along_axis, finish
@@ -35,6 +36,9 @@ def _centred_operands(xp: Any, problem: ProductProblem, arguments: Arguments, w_
     product_bits = 8 * (problem.x.dtype.itemsize + problem.w.dtype.itemsize)
     if is_integer(working) and problem.depth << product_bits < 2**53:
         working = FLOAT64  # still exact, and BLAS does the work
+    chain = problem.w.shape[1] + math.prod(problem.kernel) if isinstance(problem, ConvProblem) else problem.depth
+    if working.char in "fF" and chain > lib.DSP_PRODUCT_CHAIN:
+        working = np.promote_types(working, FLOAT64)
     x, w = arguments.x.astype(working, copy=False), arguments.w.astype(working, copy=False)
     if (quant := arguments.quant) is not None:
         x = x - working.type(quant._x_zero_point)
@@ -43,9 +47,9 @@ def _centred_operands(xp: Any, problem: ProductProblem, arguments: Arguments, w_
 
 
 def _finish_products(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
-    if sums.dtype != problem.sum_type:
-        sums = sums.astype(INT64).astype(problem.sum_type)  # only a cast between integers wraps
-    finish(problem, sums, arguments)
+    if sums.dtype != problem.sum_type and is_integer(problem.sum_type):
+        sums = sums.astype(INT64)  # only a cast between integers wraps
+    finish(problem, sums.astype(problem.sum_type, copy=False), arguments)
 
 
 def _convolve(xp: Any, problem: ConvProblem, arguments: Arguments) -> None:
@@ -94,8 +98,8 @@ def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> 
 
 def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
     """Python loops over the windows or over their taps, whichever are fewer."""
-    neutral = problem.sum_type.type(0) if problem.average else _lowest(problem.sum_type)
-    reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, problem.sum_type)
+    neutral = values.dtype.type(0) if problem.average else _lowest(values.dtype)
+    reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, values.dtype)
     gap, leading = problem.dilation[axis - 2], (slice(None),) * axis
     if len(first) < count.max():
         for index in np.flatnonzero(count).tolist():
@@ -110,7 +114,9 @@ def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: 
 
 
 def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
-    values, divisor = arguments.x.astype(problem.sum_type, copy=False), np.ones(())  # a window can pass 2**63
+    is_float_mean = problem.average and not is_integer(problem.sum_type)
+    working = np.promote_types(problem.sum_type, FLOAT64) if is_float_mean else problem.sum_type
+    values, divisor = arguments.x.astype(working, copy=False), np.ones(())  # a window can pass 2**63
     for axis in range(2, values.ndim):
         first, count, divisors = _windows(problem, axis - 2)
         values = _pool_along(xp, problem, values, axis, first, count)
@@ -119,7 +125,7 @@ def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
         divisor = xp.asarray(np.minimum(divisor, 2.0**62).astype(problem.sum_type))
         values = _integer_mean(xp, values, divisor, half_to_even=problem.x.dtype.itemsize == 1)
     elif problem.average:
-        values = values / xp.asarray(divisor.astype(problem.sum_type))
+        values = values / xp.asarray(divisor.astype(working))
     arguments.out[...] = values
 
 

@@ -1,6 +1,8 @@
 /* Batches of products in another library's CBLAS. OpenBLAS's own batch routines crash on small matrices, and a
  * loop in Python would cost more than they do. */
-#include "dispatch.h"
+#include <stdlib.h>
+
+#include "kernels.h"
 
 enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, FIXED_OFFSET = 173 };
 enum { CHUNK = 256 }; /* matrices per call of MKL's batch routine, whose pointers lie on the stack */
@@ -9,6 +11,7 @@ typedef struct {
     const void *a[CHUNK], *b[CHUNK];
     void *c[CHUNK];
     int64_t count;
+    double *totals; /* for one result, where the depth is cut into parts */
 } chunk;
 
 static const float FLOAT_ONE[2] = {1, 0}; /* read as a real or as a complex number */
@@ -70,8 +73,35 @@ static void multiply(const dsp_blas_batch *p, const void *a, const void *b, void
         CALL(GEMM);
 }
 
+/* A BLAS may sum a narrow product in one float32 chain. Wide ones it packs, a few hundred terms at a time. */
+static int64_t part_depth(const dsp_blas_batch *p) {
+    if (p->type != 's' && p->type != 'c') return p->k;
+    return lesser(p->m, p->n) < 64 ? DSP_PRODUCT_CHAIN : 1 << 17;
+}
+
+static void multiply_in_parts(const dsp_blas_batch *p, const float *a, const float *b, float *c, double *totals) {
+    const int64_t reals = p->type == 'c' ? 2 : 1, width = p->n * reals;
+    dsp_blas_batch part = *p;
+    for (int64_t first = 0; first < p->k; first += part.k) {
+        part.k = lesser(part_depth(p), p->k - first);
+        multiply(&part, a + first * reals * (p->a_transposed ? p->lda : 1),
+                 b + first * reals * (p->b_transposed ? 1 : p->ldb), c);
+        for (int64_t row = 0; row < p->m; row++) {
+            for (int64_t column = 0; column < width; column++) {
+                double *total = &totals[row * width + column];
+                float *sum = &c[row * p->ldc * reals + column];
+                *total = first ? *total + *sum : *sum;
+                *sum = (float)*total;
+            }
+        }
+    }
+}
+
 static void flush(const dsp_blas_batch *p, chunk *matrices) {
-    if (p->gemm_batch && matrices->count > 1)
+    if (matrices->totals)
+        for (int64_t i = 0; i < matrices->count; i++)
+            multiply_in_parts(p, matrices->a[i], matrices->b[i], matrices->c[i], matrices->totals);
+    else if (p->gemm_batch && matrices->count > 1)
         gemm_batch(p, matrices);
     else
         for (int64_t i = 0; i < matrices->count; i++) multiply(p, matrices->a[i], matrices->b[i], matrices->c[i]);
@@ -90,9 +120,13 @@ static void walk(const dsp_blas_batch *p, int axis, const char *a, const char *b
     if (matrices->count == CHUNK) flush(p, matrices);
 }
 
-void dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c) {
+bool dsp_blas_multiply(const dsp_blas_batch *batch, const void *a, const void *b, void *c) {
     chunk matrices;
-    matrices.count = 0;
+    matrices.count = 0, matrices.totals = NULL;
+    int64_t reals = batch->m * batch->n * (batch->type == 'c' ? 2 : 1);
+    if (batch->k > part_depth(batch) && !(matrices.totals = malloc(reals * sizeof(double)))) return false;
     walk(batch, 0, a, b, c, &matrices);
     flush(batch, &matrices);
+    free(matrices.totals);
+    return true;
 }

@@ -116,6 +116,7 @@ int dsp_choose(const dsp_route *route, dsp_plan *plan) {
     }
     double outputs = dsp_count_elements(&problem->out), macs = outputs * products_per_output(problem);
     double bytes = dsp_count_bytes(problem), original = seconds_of(&route->original, outputs, macs, bytes);
+    if (products_per_output(problem) > route->original_depth) original = INFINITY;
     if (original < seconds) choice = DSP_CALL_THE_ORIGINAL, seconds = original;
     for (int i = 0; i < route->rival_count; i++)
         if (seconds_of(&route->rivals[i], outputs, macs, bytes) <= seconds) return DSP_ASK_PYTHON;

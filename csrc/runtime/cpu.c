@@ -78,7 +78,20 @@ static const char *ask_for_tiles(void) {
     return "the operating system refused permission to use it";
 }
 
+/* glibc gives AMD's third-level cache for the whole socket, of which a core can use only its own complex's. */
+static void find_amd_l3(dsp_cpu *cpu) {
+    enum { TOPOLOGY_EXTENSIONS = BIT(22), MOST_CACHES = 8 };
+    if (!(cpuid(0x80000001, 0).c & TOPOLOGY_EXTENSIONS)) return;
+    for (unsigned i = 0; i < MOST_CACHES; i++) {
+        cpuid_leaf cache = cpuid(0x8000001d, i);
+        if (!(cache.a & 0x1f)) return;
+        int64_t ways = (cache.b >> 22) + 1, partitions = (cache.b >> 12 & 0x3ff) + 1, line = (cache.b & 0xfff) + 1;
+        if ((cache.a >> 5 & 7) == 3) cpu->l3_bytes = ways * partitions * line * (cache.c + 1);
+    }
+}
+
 static void detect_architecture(dsp_cpu *cpu, bool wants_amx) {
+    find_amd_l3(cpu);
     cpuid_leaf vendor = cpuid(0, 0), more = cpuid(7, 0);
     memcpy(cpu->vendor, ((unsigned[]){vendor.b, vendor.d, vendor.c}), 12);
     for (int i = 0; i < 3; i++) memcpy(cpu->name + 16 * i, (cpuid_leaf[]){cpuid(0x80000002 + i, 0)}, 16);

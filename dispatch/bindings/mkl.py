@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatch.bindings.blas import FLOAT_LETTERS, Library, Routines, once, symbol_address
+from dispatch.host.memory import spare_address_bytes
+from dispatch.host.processors import usable_processors
 
 SONAMES = ("libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so")
 MKL_DOMAIN_BLAS = 1  # from mkl_types.h
 PF_FORKNOEXEC = 0x40  # among Linux's process flags
+_MAPPED_BYTES, _MAPPED_BYTES_PER_THREAD = 400e6, 100e6
 
 _TRIAL = """
 import ctypes, sys
@@ -85,9 +88,17 @@ def _try_in_another_process(path: str) -> None:
         raise OSError(f"MKL is broken: {said.rstrip('.')}.")
 
 
+def _check_address_space() -> None:
+    """MKL ends the process if it cannot map one of its parts, or a thread's stack and buffers."""
+    spare, needed = spare_address_bytes(), _MAPPED_BYTES + _MAPPED_BYTES_PER_THREAD * usable_processors()
+    if spare < needed:
+        raise OSError(f"MKL may need {needed / 1e6:,.0f} MB of address space, and ulimit leaves {spare / 1e6:,.0f} MB.")
+
+
 @once
 def load() -> Library:
     """Raises OSError, with a sentence that says why it cannot be used."""
+    _check_address_space()
     library = _find()
     # The _64 names take 64-bit integers under either interface layer.
     try:

@@ -65,7 +65,8 @@ def simplified(a: Operand, b: Operand, c: Operand) -> tuple[Operand, Operand, Op
 
 
 def _run(batch: object, a: Array, b: Array, c: Array) -> None:
-    lib.dsp_blas_multiply(batch, address(a), address(b), address(c))
+    if not lib.dsp_blas_multiply(batch, address(a), address(b), address(c)):
+        raise MemoryError("There is no memory for the float64 totals of a deep product.")
 
 
 def prepare(library: Library, a: Operand, b: Operand, c: Operand) -> Multiply:

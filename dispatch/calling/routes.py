@@ -68,6 +68,7 @@ def _route(binding: Binding, problem: Problem, bids: dict[str, Bid], sizing: str
     route.contender_count, route.contenders = len(contenders), list(contenders.values())
     route.rival_count, route.rivals = len(rivals), rivals
     route.original = original.cost if original else (math.inf,)
+    route.original_depth = original.most_depth if original else 0
     values = functools.partial(values_of, binding.clamp, count_channels(problem))
     address, function = int(ffi.cast("uintptr_t", route)), original.function if original else None
     return Route(address, result.dtype, tuple(contenders), function, values, (route, cpu))

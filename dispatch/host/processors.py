@@ -5,26 +5,15 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-
-def _words(path: Path) -> list[str]:
-    try:
-        return path.read_text().split()
-    except OSError:
-        return []
+from dispatch.host.cgroups import folders, words
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """CPU quotas, in processors, of this process's control groups and their ancestors."""
-    mount = root / "sys/fs/cgroup"
-    groups = {line.split(":", 2)[-1].lstrip("/") for line in _words(root / "proc/self/cgroup")} | {""}
-    for group in {ancestor for name in groups for ancestor in (Path(name), *Path(name).parents)}:
-        version_1 = mount / "cpu" / group
-        for words in (
-            _words(mount / group / "cpu.max"),
-            _words(version_1 / "cpu.cfs_quota_us") + _words(version_1 / "cpu.cfs_period_us"),
-        ):
-            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-                yield int(words[0]) / int(words[1])
+    """In processors."""
+    for folder in folders("cpu", root):
+        quota = words(folder / "cpu.max") or words(folder / "cpu.cfs_quota_us") + words(folder / "cpu.cfs_period_us")
+        if len(quota) == 2 and all(word.isdecimal() and int(word) for word in quota):
+            yield int(quota[0]) / int(quota[1])
 
 
 def usable_processors(root: Path = Path("/")) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import importlib
 import itertools
@@ -137,6 +138,14 @@ def _convolve_windows(x: Array, w: Array, padding: Padding, blocks: Blocks, out:
 
 def convolve(x: Array, w: Array, padding: Padding, blocks: Blocks, out: Array) -> None:
     """The true convolution, computed in the type of `out`."""
+    if blocks.threads > 1:
+        # Neither Python nor SciPy can start a thread once the interpreter is exiting, or under a tight memory cap.
+        with contextlib.suppress(RuntimeError):
+            return _convolve_blocks(x, w, padding, blocks, out)
+    return _convolve_blocks(x, w, padding, blocks._replace(threads=1), out)
+
+
+def _convolve_blocks(x: Array, w: Array, padding: Padding, blocks: Blocks, out: Array) -> None:
     if out.ndim == 3 and blocks.steps[2] < out.shape[2]:
         _convolve_windows(x, w, padding, blocks, out)
         return

@@ -1,6 +1,7 @@
 """What an implementation is, and what its plans are called with."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,6 +67,7 @@ class Bid(NamedTuple):
     cost: Cost = Cost(0)
     contender: Mapping[str, int] | None = None  # the fields of a `dsp_contender`
     function: Callable[[Array, Array], Array] | None = None
+    most_depth: float = math.inf  # of the sums that the function may be given
 
 
 class Implementation(ABC, Generic[P]):

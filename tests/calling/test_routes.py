@@ -184,9 +184,9 @@ def test_a_tuned_entry_for_one_size_wins_over_its_class(is_known, monkeypatch):
 @pytest.mark.parametrize(
     ("function", "original", "x", "w", "options"),
     [
-        (dispatch.matmul, "quiet_matmul", data(50_000), data(50_000), {}),
+        (dispatch.matmul, "quiet_matmul", data(50_000, dtype="f8"), data(50_000, dtype="f8"), {}),
         (dispatch.matmul, "quiet_matmul", data(4, 4, dtype="c16"), data(4, 4, dtype="c16"), {}),
-        (dispatch.correlate, "original", data(3000), data(2995), {}),
+        (dispatch.correlate, "original", data(3000, dtype="f8"), data(2995, dtype="f8"), {}),
         (dispatch.signal.convolve2d, "original", data(4, 4, dtype="c16"), data(2, 2), {}),
     ],
 )

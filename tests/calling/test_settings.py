@@ -2,13 +2,16 @@
 
 import os
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 import threadpoolctl
 
 import dispatch
+from dispatch.bindings.native import machine
 from dispatch.core import settings
+from dispatch.host.memory import memory_bytes
 from dispatch.host.processors import usable_processors
 
 A = np.ones((4, 4), "f")
@@ -122,11 +125,35 @@ def test_disable(environment):
 )
 def test_a_containers_quota_caps_the_affinity_mask(tmp_path, monkeypatch, files, count):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    assert usable_processors(with_cgroups(tmp_path, files)) == count
+
+
+def with_cgroups(root, files):
     tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/pod/box"}
     for name, text in tree.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert usable_processors(tmp_path) == count
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return root
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"memory.max": "5000"},
+        {"pod/memory.max": "5000", "pod/box/memory.max": "max"},
+        {"pod/memory.max": "9000", "pod/box/memory.max": "5000"},
+        {"memory/memory.limit_in_bytes": str(2**63 - 4096), "memory/pod/box/memory.limit_in_bytes": "5000"},
+    ],
+)
+def test_the_least_limit_of_a_process_s_groups_caps_its_memory(tmp_path, files):
+    assert memory_bytes(with_cgroups(tmp_path, files)) == 5000
+
+
+def test_the_third_level_cache_is_the_one_that_a_core_can_use():
+    listed = Path("/sys/devices/system/cpu/cpu0/cache/index3/size")
+    if machine().vendor != "AuthenticAMD" or not listed.exists():
+        pytest.skip("this is about AMD's core complexes")
+    assert machine().l3_bytes == 1024 * int(listed.read_text().strip().removesuffix("K"))
 
 
 def test_threadpoolctl_sees_and_limits_our_threads():

@@ -12,6 +12,7 @@ import scipy
 
 import dispatch
 from dispatch import ndimage, signal
+from dispatch.lowering import outliers
 
 from .calls import NDIMAGE, OPS, Call, original, ours
 
@@ -162,7 +163,35 @@ def test_the_fft_keeps_nan_local_and_warns_only_when_asked_for():
     assert [call.impl for call in profile.calls] == ["scipy.fft"]
 
 
-def test_the_fft_declines_values_that_would_overflow_it():
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("count", [1, 4, 3000])
+@pytest.mark.parametrize(("shape", "kernel"), [((90000,), (150,)), ((500, 410), (13, 9))])
+def test_outliers_reach_only_their_own_outputs_in_the_fft(shape, kernel, count, dtype):
+    rng = np.random.default_rng(count)
+    w = rng.uniform(-1, 2, kernel).astype(dtype) / 1000
+    for values in ([np.nan], [np.finfo(dtype).min], [np.inf, -np.inf, np.nan, np.finfo(dtype).min]):
+        x = rng.standard_normal(shape).astype(dtype)
+        x.flat[[x.size - 1, *rng.integers(0, x.size // 3, count - 1)]] = rng.choice(values, count)
+        for mode in ("full", "valid"):
+            expected = signal.convolve(x, w, mode, impl="native")
+            with warnings.catch_warnings(action="ignore"):
+                result = signal.convolve(x, w, mode, impl="scipy.fft")
+            is_ordinary = abs(expected) < 10
+            np.testing.assert_allclose(result[is_ordinary], expected[is_ordinary], atol=1e-6)
+            np.testing.assert_allclose(result, expected, atol=np.finfo(dtype).max * 1e-7)
+
+
+def test_one_nan_costs_the_fft_only_a_small_transform(monkeypatch):
+    sizes, convolve = [], outliers.convolve
+    monkeypatch.setattr(outliers, "convolve", lambda x, *others: sizes.append(x.size) or convolve(x, *others))
+    x = np.ones((2, 3, 600, 600), np.float32)
+    x[1, 2, 300, 300] = np.nan
+    result = dispatch.conv2d(x, np.ones((3, 1, 31, 31), np.float32), groups=3, impl="scipy.fft")
+    assert np.isnan(result).sum() == np.isnan(result[1, 2]).sum() == 31 * 31
+    assert 0 < sum(sizes) < x.size / 100
+
+
+def test_values_that_would_overflow_the_fft_still_give_their_sums():
     x, w = np.full(3000, 1e36, np.float32), np.full(200, 1e-3, np.float32)
     np.testing.assert_allclose(signal.convolve(x, w, "valid", "fft"), 2e35, 1e-5)
 

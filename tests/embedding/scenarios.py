@@ -16,6 +16,7 @@ import numpy as np
 
 import dispatch
 from dispatch.bindings.entry import MAX_IDLE_BYTES, entry
+from dispatch.host.memory import memory_bytes
 
 
 def whole(*shape, dtype=np.float32):
@@ -120,6 +121,35 @@ def threads_refused():
     with memory_cap(256 << 20):
         assert check_every_kernel() and status("Threads") == before
     assert check_every_kernel() and status("Threads") > before
+
+
+def _check_fft():
+    for x, w in (((700, 700), (31, 31)), ((600, 600), (300, 300))):  # on Python's threads, and on SciPy's
+        result = dispatch.signal.convolve(np.ones(x), np.ones(w), "valid", impl="scipy.fft")
+        assert np.allclose(result, w[0] * w[1])
+
+
+def fft_after_the_main_thread():
+    def outlive():
+        threading.main_thread().join()
+        _check_fft()
+
+    threading.Thread(target=outlive).start()
+
+
+def fft_with_no_room_for_a_thread():
+    with dispatch.config(threads=1):
+        _check_fft()
+    threading.stack_size(1 << 30)
+    with memory_cap(200 << 20), dispatch.config(threads=2):
+        _check_fft()
+
+
+def mkl_under_a_memory_cap():
+    a = whole(256, 256)
+    with memory_cap(150 << 20):
+        assert "ulimit" in str(dispatch.explain(dispatch.matmul, a, a))
+        assert memory_bytes() < 151 << 20
 
 
 def out_of_memory():

@@ -17,7 +17,9 @@ def full(shape, value):
 
 
 def assert_all_within(tolerance, expected, function, *args, part=..., **options):
-    names = [name for name in accepting(function, *args, **options) if name != "original.function"]
+    names = accepting(function, *args, **options)
+    if function is dispatch.signal.convolve:
+        names.remove("reference.numpy")  # it is SciPy itself
     for name in (None, *names):
         error = abs(function(*args, **options, impl=name)[part].astype("f8") / expected - 1).max()
         assert error < tolerance, name
