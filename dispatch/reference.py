@@ -12,6 +12,7 @@ from dispatch.core.dtypes import FLOAT64, INT64, is_integer
 from dispatch.lowering.epilogue import along_axis, finish
 from dispatch.lowering.pieces import piece_shape, pieces
 from dispatch.lowering.plain import Reference
+from dispatch.lowering.plain_pools import pool
 from dispatch.problems import ConvProblem, MatmulProblem, PoolProblem, ProductProblem, SoftmaxProblem
 from dispatch.problems.implementation import Arguments
 
@@ -71,64 +72,6 @@ def _multiply(xp: Any, problem: MatmulProblem, arguments: Arguments) -> None:
     _finish_products(problem, _matmul(xp, x, w), arguments)
 
 
-def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:
-    """Along one spatial axis: each window's first input, how many inputs it sees, and its divisor."""
-    size, outputs = problem.x.shape[2 + axis], problem.out.shape[2 + axis]
-    position, (before, after), gap = np.arange(outputs), problem.padding[axis], problem.dilation[axis]
-    if problem.kernel is None:
-        start, stop = position * size // outputs, -(-(position + 1) * size // outputs)
-    else:
-        start = position * problem.stride[axis] - before
-        stop = np.minimum(start + (problem.kernel[axis] - 1) * gap + 1, size + after)
-    first_real = np.where(start < 0, start % gap, start)
-    count = np.maximum(-(-(np.minimum(stop, size) - first_real) // gap), 0)
-    return first_real, count, np.maximum(stop - start if problem.count_include_pad else count, 1)
-
-
-def _lowest(dtype: np.dtype[Any]) -> Any:
-    return dtype.type(np.iinfo(dtype).min if is_integer(dtype) else False if dtype.kind == "b" else -np.inf)
-
-
-def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> Array:
-    quotient, remainder = total // divisor, total % divisor
-    if half_to_even:
-        return quotient + (2 * remainder + (quotient & 1) > divisor)
-    return quotient + ((total < 0) & (remainder != 0))  # towards zero, as in PyTorch
-
-
-def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
-    """Python loops over the windows or over their taps, whichever are fewer."""
-    neutral = values.dtype.type(0) if problem.average else _lowest(values.dtype)
-    reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, values.dtype)
-    gap, leading = problem.dilation[axis - 2], (slice(None),) * axis
-    if len(first) < count.max():
-        for index in np.flatnonzero(count).tolist():
-            window = values[*leading, int(first[index]) : int(first[index] + count[index] * gap) : gap]
-            reduced[*leading, index] = window.sum(axis) if problem.average else window.max(axis)
-        return reduced
-    for tap in range(count.max()):
-        taken = values.take(xp.asarray(np.minimum(first + tap * gap, values.shape[axis] - 1)), axis)
-        is_real = along_axis(xp.asarray(tap < count), axis, values.ndim)
-        (xp.add if problem.average else xp.maximum)(reduced, xp.where(is_real, taken, neutral), out=reduced)
-    return reduced
-
-
-def _pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
-    is_float_mean = problem.average and not is_integer(problem.sum_type)
-    working = np.promote_types(problem.sum_type, FLOAT64) if is_float_mean else problem.sum_type
-    values, divisor = arguments.x.astype(working, copy=False), np.ones(())  # a window can pass 2**63
-    for axis in range(2, values.ndim):
-        first, count, divisors = _windows(problem, axis - 2)
-        values = _pool_along(xp, problem, values, axis, first, count)
-        divisor = divisor * along_axis(divisors, axis, values.ndim)
-    if problem.average and is_integer(values.dtype):
-        divisor = xp.asarray(np.minimum(divisor, 2.0**62).astype(problem.sum_type))
-        values = _integer_mean(xp, values, divisor, half_to_even=problem.x.dtype.itemsize == 1)
-    elif problem.average:
-        values = values / xp.asarray(divisor.astype(working))
-    arguments.out[...] = values
-
-
 def _softmax(xp: Any, problem: SoftmaxProblem, arguments: Arguments) -> None:
     x = arguments.x.astype(problem.sum_type, copy=False)
     powers = xp.exp(x - x.max(problem.axis, keepdims=True))
@@ -139,6 +82,6 @@ def _softmax(xp: Any, problem: SoftmaxProblem, arguments: Arguments) -> None:
 IMPLEMENTATIONS = (
     Reference(ConvProblem, _convolve),
     Reference(MatmulProblem, _multiply),
-    Reference(PoolProblem, _pool),
+    Reference(PoolProblem, pool),
     Reference(SoftmaxProblem, _softmax),
 )

@@ -43,6 +43,7 @@ typedef struct {
 static struct {
     atomic_flag taken;
     int workers, threads;
+    atomic_int callers_processor;
     dsp_call *call;
     dsp_job *job;
     uint64_t float_mode;
@@ -148,10 +149,29 @@ static void await_invitation(seat *own) {
     atomic_store(&own->invited, false);
 }
 
+#ifdef __linux__
+static int current_processor(void) { return sched_getcpu(); }
+
+/* Linux sometimes wakes a worker on its waker's processor although another is idle, and leaves the two there for tens
+ * of milliseconds. Forbidding that processor for a moment moves the worker at once. */
+static void step_aside(int processor) {
+    cpu_set_t allowed, others;
+    if (processor < 0 || current_processor() != processor || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(processor, &others);
+    if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_processor(void) { return -1; }
+static void step_aside(int processor) {}
+#endif
+
 static void *serve(void *argument) {
     int self = (int)(intptr_t)argument;
     for (;;) {
         await_invitation(&pool.seats[self]);
+        step_aside(atomic_load_explicit(&pool.callers_processor, memory_order_relaxed));
         int inside = atomic_load(&pool.inside);
         while (!(inside & CLOSED) && !atomic_compare_exchange_weak(&pool.inside, &inside, inside + 1)) {}
         if (inside & CLOSED) continue;
@@ -193,6 +213,7 @@ static void run_on_pool(dsp_call *call, dsp_job *job, scratch *own, int threads,
         atomic_store_explicit(&pool.shares[i].next, first + (end - first) * i / threads, memory_order_relaxed);
         pool.shares[i].end = first + (end - first) * (i + 1) / threads;
     }
+    atomic_store_explicit(&pool.callers_processor, current_processor(), memory_order_relaxed);
     atomic_store(&pool.inside, 0);
     for (int i = 1; i < threads; i++) invite(&pool.seats[i]);
     work_on_shares(0, own);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from typing import Any
@@ -18,8 +19,10 @@ from dispatch.problems.prepacked import Prepacked
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _log_once(line: str) -> None:
-    print(f"{line}\n", end="", file=sys.stderr)  # in one piece, as threads may log at once
+def _log_once(line: str, log: bool | str) -> None:
+    """In one piece, as threads and processes may log at once."""
+    with open(log, "a", encoding="utf-8") if isinstance(log, str) else contextlib.nullcontext(sys.stderr) as file:
+        print(f"{line}\n", end="", file=file)
 
 
 class Routine:
@@ -40,7 +43,7 @@ class Routine:
 
             selection = autotuned(selection)
         if now.verbose:
-            _log_once(f"{problem.line()}  # {selection.first()[0]} ({selection.source})")
+            _log_once(f"{problem.line()}  # {selection.first()[0]} ({selection.source})", now.verbose)
         return selection
 
     def route_for_any_size(self) -> routes.Route | None:

@@ -70,14 +70,18 @@ def _quant(problem: ProductProblem) -> Quant:
     return Quant(**points, scale=scale, out_zero_point=_middle(problem.out.dtype), residual_scale=0.5)
 
 
+def sample(operand: Operand, device: Device, random: np.random.Generator, spread: float = 1) -> Array:
+    count = _span(operand)[1]
+    draws = device.xp.asarray(_random(random, min(count, _MOST_DRAWS), operand.dtype, spread))
+    return _placed(draws if count == len(draws) else device.xp.resize(draws, count), operand)
+
+
 def sample_arguments(problem: Problem) -> Arguments:
     """Seeded values for a problem that is not empty. Float results are of about unit size."""
-    random, xp = np.random.default_rng(0), problem.device.xp
+    random = np.random.default_rng(0)
 
     def array(operand: Operand, spread: float = 1) -> Array:
-        count = _span(operand)[1]
-        draws = xp.asarray(_random(random, min(count, _MOST_DRAWS), operand.dtype, spread))
-        return _placed(draws if count == len(draws) else xp.resize(draws, count), operand)
+        return sample(operand, problem.device, random, spread)
 
     arguments = Arguments(_blank(problem.out, problem.device), array(problem.x), None, None, None, None, None, None)
     if isinstance(problem, ProductProblem):

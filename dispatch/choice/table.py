@@ -15,6 +15,7 @@ _MODULES = {
         "dispatch.mkl",
         "dispatch.cblas",
         "dispatch.fft",
+        "dispatch.running",
         "dispatch.original",
         "dispatch.reference",
     ),

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from dispatch.choice import samples
+from dispatch.choice import samples, table
 from dispatch.choice.selection import Entry, Selection
 from dispatch.core.errors import Declined
+from dispatch.devices import Device
 from dispatch.host.memory import memory_bytes
 from dispatch.problems import Problem
-from dispatch.problems.implementation import Arguments, Plan
 from dispatch.problems.prepacked import Forms
 
 ROUNDS = 5
@@ -25,6 +26,7 @@ WAKING_SECONDS = 0.012  # after a wait, cores and thread pools take this long to
 SAMPLE_SECONDS = 0.0004  # shorter calls are timed in batches
 LONG_SECONDS = 0.3  # such a call is its own warm-up, and gets three rounds
 CONTENDING = 1.4  # whatever is further than this behind the best gets one round
+UNLUCKY = 8  # but up to this far behind, a sibling of the favourite gets two: one turn can meet a busy moment
 PATIENCE_SECONDS = 3.0  # a slower candidate is run only if it might win
 MAX_CALL_SECONDS = 60.0
 
@@ -82,16 +84,47 @@ def wait_for_quiet() -> int | None:
     return next((naps for naps in range(40) if _is_quiet()), None)
 
 
+def _seconds_per_call(device: Device, call: Callable[[], object], count: int) -> float:
+    start = device.mark()
+    for _ in range(count):
+        call()
+    return device.seconds_between(start, device.mark()) / count
+
+
+def _take_turn(device: Device, call: Callable[[], object], awake_at: float) -> list[float]:
+    turn_seconds = TURN_SECONDS if device.is_host else GPU_TURN_SECONDS
+    warm_up = _seconds_per_call(device, call, 1)
+    while time.perf_counter() < awake_at:
+        warm_up = _seconds_per_call(device, call, 1)
+    if warm_up > LONG_SECONDS:
+        return [warm_up]
+    times, end = [], time.perf_counter() + turn_seconds
+    count = math.ceil(SAMPLE_SECONDS / max(warm_up, 1e-6))
+    for taken in range(1, 16):
+        times.append(_seconds_per_call(device, call, count))
+        if time.perf_counter() > end and (taken >= 3 or warm_up > 2 * turn_seconds):
+            break
+    return times
+
+
+def median_seconds(device: Device, call: Callable[[], object]) -> float:
+    """One turn of any call, once the process is quiet."""
+    with device.current():
+        call()
+        if device.is_host:
+            wait_for_quiet()
+        return statistics.median(_take_turn(device, call, time.perf_counter() + WAKING_SECONDS))
+
+
 class _Session:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._arguments = samples.sample_arguments(problem)
         self._answer = samples.Answer(problem, self._arguments)
-        self._calls: dict[int, tuple[Plan, Arguments]] = {}
+        self._calls: dict[int, Callable[[], object]] = {}
         self._last: Trial | None = None
         self._woken = 0.0
         self._can_settle = problem.device.is_host
-        self._turn_seconds = TURN_SECONDS if problem.device.is_host else GPU_TURN_SECONDS
 
     def _settle(self, trial: Trial) -> None:
         """Wait for the threads of the library that ran last."""
@@ -103,21 +136,16 @@ class _Session:
                 last.lingers = True
             self._woken = time.perf_counter()
 
-    def _time(self, trial: Trial, count: int) -> float:
-        (plan, arguments), device = self._calls[id(trial)], self._problem.device
-        start = device.mark()
-        for _ in range(count):
-            plan(arguments)
-        return device.seconds_between(start, device.mark()) / count
-
     def enter(self, trial: Trial) -> None:
         """Check a candidate, and give it its first turn if it is right."""
         self._settle(trial)
         forms = Forms() if getattr(self._problem, "prepacked", False) else None
         samples.spoil(self._arguments.out)
         try:
-            self._calls[id(trial)] = trial.entry.plan(), dataclasses.replace(self._arguments, forms=forms)
-            self._time(trial, 1)
+            arguments = dataclasses.replace(self._arguments, forms=forms)
+            (plan := trial.entry.plan())(arguments)
+            repeater = getattr(plan, "repeater", None)
+            self._calls[id(trial)] = repeater(arguments) if repeater else functools.partial(plan, arguments)
             trial.error, allowed = self._answer.error(self._arguments.out), self._answer.tolerance(trial.entry.problem)
             trial.wrong = trial.error > allowed
             if trial.wrong:
@@ -129,18 +157,7 @@ class _Session:
 
     def turn(self, trial: Trial) -> None:
         self._settle(trial)
-        warm_up = self._time(trial, 1)
-        while time.perf_counter() < self._woken + WAKING_SECONDS:
-            warm_up = self._time(trial, 1)
-        if warm_up > LONG_SECONDS:
-            trial.times.append(warm_up)
-            return
-        end = time.perf_counter() + self._turn_seconds
-        count = math.ceil(SAMPLE_SECONDS / max(warm_up, 1e-6))
-        for taken in range(1, 16):
-            trial.times.append(self._time(trial, count))
-            if time.perf_counter() > end and (taken >= 3 or warm_up > 2 * self._turn_seconds):
-                break
+        trial.times += _take_turn(self._problem.device, self._calls[id(trial)], self._woken + WAKING_SECONDS)
 
 
 def _least_estimate(selection: Selection) -> float:
@@ -159,6 +176,13 @@ def check_size(selection: Selection) -> None:
         raise TooLargeError(f"one call would take about {seconds:,.0f} s, and the limit is {MAX_CALL_SECONDS:.0f} s")
 
 
+def expected_seconds(selection: Selection) -> float:
+    """Of `measure`: the reference's answer in double precision, two calls of each candidate, and more of the best."""
+    reference = table.implementations(selection.problem)[-1].estimate(selection.problem)
+    candidates = [trial.entry.seconds or 0 for trial in _trials(selection) if trial.refusal is None]
+    return 2 * reference + 2 * sum(candidates) + 2 * _least_estimate(selection)
+
+
 def _trials(selection: Selection) -> Iterator[Trial]:
     patience = max(PATIENCE_SECONDS, 5 * _least_estimate(selection))
     for entry in selection.eligible():
@@ -171,6 +195,12 @@ def _trials(selection: Selection) -> Iterator[Trial]:
 def _contenders(trials: list[Trial], favourite: Trial) -> list[Trial]:
     best = min((trial.seconds for trial in in_the_running(trials)), default=0)
     return [trial for trial in trials if trial.times and (trial is favourite or trial.seconds <= CONTENDING * best)]
+
+
+def _unlucky(trials: list[Trial], favourite: Trial) -> list[Trial]:
+    best = min((trial.seconds for trial in in_the_running(trials)), default=0)
+    siblings = [trial for trial in trials if trial.family == favourite.family and trial is not favourite]
+    return [trial for trial in siblings if CONTENDING * best < trial.seconds <= min(UNLUCKY * best, LONG_SECONDS)]
 
 
 def _by_library(trials: list[Trial]) -> list[Trial]:
@@ -194,6 +224,9 @@ def measure(selection: Selection, *, variants: bool = False) -> list[Trial]:
             for parameters in trial.entry.implementation.variants(trial.entry.problem):
                 trials.append(Trial(trial.entry._replace(parameters=parameters), None))
                 session.enter(trials[-1])
+        for trial in _unlucky(trials, running[0]):
+            with suppress(Declined):
+                session.turn(trial)
         order = _by_library(_contenders(trials, running[0]))
         for _ in range(2 if any(trial.seconds > LONG_SECONDS for trial in order) else ROUNDS - 1):
             order.reverse()  # no candidate always follows the same one, and the last library goes on with no wait

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
 from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import NamedTuple
@@ -13,13 +14,17 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from dispatch.choice import store, tuning
 from dispatch.choice.selection import Selection
-from dispatch.choice.timing import Trial, check_size, measure
+from dispatch.choice.timing import Trial, check_size, expected_seconds, measure
 from dispatch.cli.lines import Request
+from dispatch.cli.whole_calls import time_whole_calls
 from dispatch.cli.workload import Layer, Workload
 from dispatch.devices import hardware_of
 from dispatch.problems import Problem
+from dispatch.report.columns import printable
 from dispatch.report.limits import peak
 from dispatch.report.model import Report, Row, Timed
+
+_LONG_SECONDS = 60
 
 TOUR = """
 conv2d 1x56x56x64 3x3x64x64 --padding 1 --layout NHWC --kernel-layout HWIO --bias --activation relu --prepack # 3x3 layer
@@ -57,11 +62,18 @@ def _check(request: Request, save: bool) -> None:
     if absence := device.absence():
         raise ValueError(f"--device {device}: {absence}")
     if save and request.impl is not None:
-        raise ValueError("--save chooses among all implementations, so it cannot go with --impl")
+        raise ValueError("tuning chooses among all implementations, so it cannot go with --impl")
     selection = Selection(*request, stored=False)
     check_size(selection)
     if all(entry.obstacle() for entry in selection.eligible()):
         selection.first()  # raises, with every reason
+
+
+def _warn_if_long(layers: list[Layer]) -> None:
+    for layer in layers:
+        if layer.request is not None and (seconds := expected_seconds(Selection(*layer.request))) >= _LONG_SECONDS:
+            notice = f"{layer.place}{layer.row.problem} may take about {seconds / 60:,.0f} min to check and time"
+            print(f"dispatch: {printable(notice)}", file=sys.stderr, flush=True)
 
 
 def _timed(trial: Trial) -> Timed:
@@ -81,6 +93,7 @@ def _row(row: Row, request: Request, trials: list[Trial]) -> Row:
         chosen=chosen.name,
         source=selection.source,
         seconds=_timed(chosen).seconds,
+        whole_calls=time_whole_calls(request) if chosen.times else (),
         peak=peak(request.problem),
         candidates=tuple(ranked),
         threads=request.problem.threads,
@@ -121,6 +134,7 @@ def bench(workload: Workload, save: bool) -> Outcome:
                 _check(layer.request, save)
         except ValueError as error:
             raise ValueError(f"{layer.place}{error}") from None
+    _warn_if_long(layers)
     rows: list[Row] = []
     saves: list[OSError | None] = []
     with suppress(KeyboardInterrupt), closing(_with_progress(layers)) as each_layer:

@@ -94,7 +94,8 @@ def _raise_originals_objection(function: Callable[..., Any], x: Array, w: Array,
             raise ValueError(str(error)) from None
 
 
-def _describe(words: Words, options: dict[str, Any]) -> requests.Request:
+def _describe(words: Words, options: dict[str, Any]) -> tuple[requests.Request, list[Array]]:
+    """The call and its operands. `options` become its keywords."""
     function = OPERATORS[words.op]
     traits, parameters = function._traits, inspect.signature(function).parameters
     types = options.pop("dtype", [FLOAT32])
@@ -119,14 +120,21 @@ def _describe(words: Words, options: dict[str, Any]) -> requests.Request:
             _raise_originals_objection(function, operands[0], operands[1], options | {"impl": None})
         raise
     if not (bias or residual):
-        return call
+        return call, operands
     problem, result = call.binding.problem, call.binding.result
     assert isinstance(problem, ProductProblem)
     if bias:
         options["bias"] = _phantom((problem.out.shape[problem.channel_axis],), (1,), problem.sum_type)
     if residual:
         options["residual"] = _phantom(result.shape, result.strides, residual_type or result.dtype)
-    return describe(function, *operands, **options)
+    return describe(function, *operands, **options), operands
+
+
+def phantom_call(problem: Problem) -> tuple[Callable[..., Array], list[Array], dict[str, Any]]:
+    """The function, operands and keywords of a problem's line."""
+    words = split(problem.line())
+    options = {name: value for name, value in words.options.items() if name not in (*SETTINGS, "wide_bias")}
+    return OPERATORS[words.op], _describe(words, options)[1], options
 
 
 def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
@@ -136,7 +144,7 @@ def read_words(words: Words, defaults: Mapping[str, Any]) -> Request:
     wide_bias = options.pop("wide_bias", False)
     try:
         with dispatch.config(threads=threads, precision=precision):
-            call = _describe(words, options)
+            call, _ = _describe(words, options)
     except (TypeError, OverflowError) as error:
         raise ValueError(str(error)) from None
     problem = dataclasses.replace(call.binding.problem, device=device or CPU)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import io
 import json
@@ -10,7 +11,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,6 +22,7 @@ from dispatch.cli import bench, cache, info, words, workload
 from dispatch.cli.lines import SETTINGS, read_line
 from dispatch.cli.workload import Workload
 from dispatch.core import settings
+from dispatch.host.files import replace_text
 from dispatch.report import formats, terminal
 from dispatch.report.columns import printable
 from dispatch.report.model import Report
@@ -28,7 +30,8 @@ from dispatch.report.model import Report
 WRONG_ANSWER, MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 _INPUTS = """\
-INPUT is a problem line, a file with one such line for each layer, or a model:
+INPUT is a problem line, a file with one such line for each layer (- is
+standard input), or a model:
   dispatch {0} conv2d 1x64x56x56 64x64x3x3 --padding 1
   dispatch {0} batch_matmul 8x128x64 1x256x64 --transpose-b --dtype uint8,int8
   dispatch {0} layers.txt --threads 1
@@ -54,12 +57,12 @@ def _add_reporting_command(commands: Any, name: str, summary: str) -> argparse.A
         name,
         help=summary,
         description=summary,
-        usage=f"dispatch {name} {'[INPUT]' if name == 'bench' else 'INPUT'} [options]",
+        usage=f"dispatch {name} {'INPUT' if name == 'flops' else '[INPUT]'} [options]",
         epilog=_INPUTS.format(name, *(textwrap.fill(each, 79, break_on_hyphens=False) for each in lists)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     command.add_argument("--format", type=str.lower, choices=formats.FORMATS, help="default: as FILE ends, else table")
-    command.add_argument("--output", type=Path, metavar="FILE", help="write the report to FILE")
+    command.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the report to FILE")
     command.add_argument("--shape", action="append", default=[], metavar="NAME=SHAPE", help="set a model's input")
     return command
 
@@ -72,6 +75,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--format", type=str.lower, choices=("table", "json"))
     command = _add_reporting_command(commands, "bench", "check and time every candidate; with no INPUT, a short tour")
     command.add_argument("--save", action="store_true", help="try block sizes too, and store each winner")
+    command = _add_reporting_command(commands, "tune", "the same as bench --save")
+    command.add_argument("--save", action="store_true", default=True, help=argparse.SUPPRESS)
     _add_reporting_command(commands, "flops", "count MACs, FLOPs, parameters and bytes, without running anything")
     commands.add_parser("cache", help="show or clear the tuning store").add_argument(
         "action", choices=("show", "clear")
@@ -116,22 +121,41 @@ def _input_first(given: list[str]) -> list[str]:
     return given[at:] + given[:at]
 
 
-def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
+def _take_thread_counts(given: list[str]) -> tuple[list[str], list[int]]:
+    """Takes out `--threads 1,2`. A single count stays for the line's reader."""
+    text = "\0".join(given)
+    found = re.search(r"(?:^|[\0 ])(?:--)?threads[\0 =]([0-9]+(?:,[\0 ]?[0-9]+)+)(?=$|[\0 ])", text, re.IGNORECASE)
+    if found is None:
+        return given, []
+    rest = (text[: found.start()] + text[found.end() :]).split("\0")
+    return list(filter(None, rest)), list(dict.fromkeys(map(int, re.findall("[0-9]+", found[1]))))
+
+
+def _reader(arguments: argparse.Namespace, given: list[str]) -> Callable[[dict[str, Any]], Workload]:
+    """What makes the workload, from settings beyond those in `given`."""
     path = Path(given[0]) if given and not given[0].startswith("--") else None
     if path is not None and path.suffix.lower() == ".onnx":
-        return _model(path, arguments.shape, _defaults(given[1:]))
+        return lambda more: _model(path, arguments.shape, _defaults(given[1:]) | more)
     if arguments.shape:
         raise ValueError("--shape sets an input of an ONNX model, so it needs a file that ends in .onnx")
     if _is_line(given):
-        text, name = workload.text_and_name(" ".join(given))
-        request = read_line(text)
-        layer = workload.layer(name or request.problem.op, request)
-        return Workload(layer.row.problem, [layer])
-    if path is not None:
-        return workload.from_file(path, _defaults(given[1:]))
-    if arguments.command == "flops":
+        return functools.partial(workload.from_line, " ".join(given))
+    if path is None and arguments.command == "flops":
         raise ValueError("flops needs a problem line, a workload file or an ONNX model (see `dispatch flops --help`)")
-    return workload.from_lines("A tour", bench.TOUR.splitlines(), _defaults(given))
+    defaults = _defaults(given if path is None else given[1:])
+    title = "A tour" if path is None else "standard input" if path == workload.STANDARD_INPUT else str(path)
+    lines = bench.TOUR.splitlines() if path is None else workload.read_file(path)
+    return lambda more: workload.from_lines(title, lines, defaults | more)
+
+
+def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
+    given, counts = _take_thread_counts(given)
+    if counts and arguments.command == "flops":
+        raise ValueError("several thread counts belong to bench and tune: flops runs nothing")
+    for count in counts:
+        _defaults(["--threads", str(count)])
+    read = _reader(arguments, given)
+    return workload.on_each_thread_count(read, counts) if counts else read({})
 
 
 def _check_output(output: Path, given: list[str]) -> None:
@@ -159,7 +183,7 @@ def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
     else:
         outcome = bench.bench(work, arguments.save)
     if output is not None:
-        output.write_text(write(outcome.report), "utf-8")
+        replace_text(output, write(outcome.report))
     else:
         sys.stdout.write(terminal.render(outcome.report, Console()) if name == "table" else write(outcome.report))
     wrong = [(row, each) for row in outcome.report.rows for each in row.candidates if each.wrong]
@@ -176,7 +200,7 @@ def _run(argv: Sequence[str]) -> int:
         [re.sub(r"^--[\w-]+", lambda name: name[0].lower(), each) for each in argv]
     )
     settings.current()  # a wrong environment variable is reported as such, before any line is blamed
-    if arguments.command in ("bench", "flops"):
+    if arguments.command in ("bench", "tune", "flops"):
         return _count_or_bench(arguments, _input_first(given))
     if given:
         parser.error(f"unrecognized arguments: {' '.join(given)}")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from dispatch.problems import MatmulProblem, Problem, ProductProblem
 from dispatch.report.model import Row, Uncounted
 
 MAX_FILE_BYTES = 4 << 20
+STANDARD_INPUT = Path("-")
 
 _LOGGED_CHOICE = re.compile(r"\S+ \((forced|stored|estimated)\)")
 
@@ -55,6 +58,13 @@ def text_and_name(line: str) -> tuple[str, str]:
     return visible(text).strip(), "" if _LOGGED_CHOICE.fullmatch(comment) else comment
 
 
+def from_line(line: str, defaults: Mapping[str, Any]) -> Workload:
+    text, name = text_and_name(line)
+    request = read_line(text, defaults)
+    only = layer(name or request.problem.op, request)
+    return Workload(only.row.problem, [only])
+
+
 def from_lines(title: str, lines: Iterable[str], defaults: Mapping[str, Any]) -> Workload:
     read = functools.cache(lambda text: read_line(text, defaults))
     layers = []
@@ -70,8 +80,9 @@ def from_lines(title: str, lines: Iterable[str], defaults: Mapping[str, Any]) ->
     return Workload(title, layers)
 
 
-def from_file(path: Path, defaults: Mapping[str, Any]) -> Workload:
-    with path.open("rb") as file:
+def read_file(path: Path) -> list[str]:
+    """`-` is standard input."""
+    with contextlib.nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over the {MAX_FILE_BYTES >> 20} MiB limit for workloads; a model ends in .onnx")
@@ -79,4 +90,17 @@ def from_file(path: Path, defaults: Mapping[str, Any]) -> Workload:
     for number, line in enumerate(lines, 1):
         if re.search("[\0\ufffd]", line):
             raise ValueError(f"{path}:{number}: this is not UTF-8 text: save it as UTF-8; a model ends in .onnx")
-    return from_lines(str(path), lines, defaults)
+    return lines
+
+
+def on_each_thread_count(read: Callable[[dict[str, Any]], Workload], counts: list[int]) -> Workload:
+    """Each layer once for each count, unless its line gives its own or it is not run."""
+    workloads, layers = [read({"threads": count}) for count in counts], []
+    for versions in zip(*(each.layers for each in workloads), strict=True):
+        if all(each.request == versions[0].request for each in versions):
+            layers.append(versions[0])
+            continue
+        for count, each in zip(counts, versions, strict=True):
+            name = f"{each.row.name}, {count} thread{'s' * (count > 1)}"
+            layers.append(replace(each, row=replace(each.row, name=name)))
+    return replace(workloads[0], layers=layers)

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from dispatch.core.blocks import changing
 
 PRECISIONS = ("strict", "default", "fast")
-FAMILIES = ("native", "mkl", "cblas", "scipy", "original", "cudnn", "cublas", "cuda", "reference")
+FAMILIES = ("native", "mkl", "cblas", "scipy", "numpy", "original", "cudnn", "cublas", "cuda", "reference")
 MAX_THREADS = 1024
+_OFF, _ON = ("", "0", "false", "no", "off"), ("1", "true", "yes", "on")
 
 
 class Settings(NamedTuple):
@@ -22,7 +23,7 @@ class Settings(NamedTuple):
     precision: str
     autotune: bool
     disable: frozenset[str]
-    verbose: bool
+    verbose: bool | str  # a file's name, if the log does not go to stderr
 
 
 # What `config` has changed in this thread or task. It is hashable because it is part of each call's key.
@@ -81,9 +82,20 @@ def _variable(name: str) -> str:
 
 def _switch_variable(name: str) -> bool:
     text = _variable(name).lower()
-    if text not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+    if text not in (*_OFF, *_ON):
         raise ValueError(f"{name} must be 0 or 1, not {text!r}")
-    return text in ("1", "true", "yes", "on")
+    return text in _ON
+
+
+def _log_variable(name: str) -> bool | str:
+    if _variable(name).lower() in (*_OFF, *_ON):
+        return _switch_variable(name)
+    path = os.path.abspath(_variable(name))  # the program may change its folder
+    try:
+        open(path, "ab").close()
+    except OSError as error:
+        raise ValueError(f"{name} names {path}, which cannot be appended to: {error.strerror}") from None
+    return path
 
 
 def _default_threads() -> int:
@@ -105,7 +117,7 @@ def _environment() -> Settings:
         precision=_precision("DISPATCH_PRECISION", _variable("DISPATCH_PRECISION") or "default"),
         autotune=_switch_variable("DISPATCH_AUTOTUNE"),
         disable=_disable("DISPATCH_DISABLE", _variable("DISPATCH_DISABLE")),
-        verbose=_switch_variable("DISPATCH_VERBOSE"),
+        verbose=_log_variable("DISPATCH_VERBOSE"),
     )
 
 
@@ -117,6 +129,12 @@ def _settings(overrides: frozenset[tuple[str, Any]], _changes: int, thread_limit
 
 def current() -> Settings:
     return _settings(OVERRIDES.get(), *process_state)
+
+
+def unwatched(**others: Any) -> AbstractContextManager[None]:
+    """For calls of our own making, which must be neither logged nor tuned."""
+    changes = {"verbose": False, "autotune": False, **others}
+    return changing(OVERRIDES, lambda outer: frozenset((dict(outer) | changes).items()))
 
 
 class _Reported(int):

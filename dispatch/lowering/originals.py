@@ -10,21 +10,21 @@ from typing import Any
 from dispatch.core.errors import UnsupportedError
 
 
-def _public_name(op: str, gpu: bool = False) -> str:
+def public_name(op: str, gpu: bool = False) -> str:
     return f"{'cupyx.' * gpu}scipy.{op}" if "." in op else f"{'cupy' if gpu else 'numpy'}.{op}"
 
 
 @functools.cache
 def original(op: str, gpu: bool = False) -> Callable[..., Any]:
     """The function that `dispatch.<op>` stands in for."""
-    home, _, name = _public_name(op, gpu).rpartition(".")
+    home, _, name = public_name(op, gpu).rpartition(".")
     function: Callable[..., Any] = getattr(importlib.import_module(home), name)
     return function
 
 
 def only_the_original(op: str, gpu: bool = False) -> UnsupportedError:
     return UnsupportedError(
-        f"this call goes to {_public_name(op, gpu)}, so no implementation of dispatch can run it: an argument is "
+        f"this call goes to {public_name(op, gpu)}, so no implementation of dispatch can run it: an argument is "
         "wrong, or of a kind that only that function takes. A plain call, with no impl, shows which"
     )
 

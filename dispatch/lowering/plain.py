@@ -17,7 +17,7 @@ class Reference(Implementation[P]):
     def __init__(self, problem_type: type[P], compute: Callable[[Any, P, Arguments], None]) -> None:
         self.problem_type, self._compute = problem_type, compute
 
-    def refusal(self, problem: P) -> None:
+    def refusal(self, problem: P) -> str | None:
         return None
 
     def estimate(self, problem: P) -> float:

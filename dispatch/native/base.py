@@ -8,7 +8,7 @@ from dispatch.bindings.native import ffi, lib, machine
 from dispatch.core.dtypes import FLOAT32, FLOAT64, INT32, is_8_bit, is_integer
 from dispatch.core.errors import Declined
 from dispatch.lowering.for_c import c_type, count_channels, set_problem
-from dispatch.native.launch import launcher
+from dispatch.native.launch import Launcher
 from dispatch.problems import Problem, ProductProblem
 from dispatch.problems.implementation import Arguments, Bid, Composite, Implementation, P, Parameters, Plan
 
@@ -68,7 +68,7 @@ class Native(Implementation[P]):
         return self.launcher(problem, parameters)
 
     def launcher(self, problem: P, parameters: Parameters, if_not_finite: Plan = _decline_non_finite) -> Plan:
-        return launcher(self.c_plan(problem, parameters), self.name, count_channels(problem), if_not_finite)
+        return Launcher(self.c_plan(problem, parameters), self.name, count_channels(problem), if_not_finite)
 
     def variants(self, problem: P) -> Sequence[Parameters]:
         options: list[Parameters] = [{knob: percent} for knob in self.knobs for percent in (50, 200)]

@@ -46,20 +46,34 @@ def _form(plan: Any, values: Values) -> tuple[bytes, bytes | None]:
     return ffi.buffer(form)[:], values.zero_points
 
 
-def launcher(plan: Any, name: str, channels: int, if_not_finite: Plan) -> Plan:
-    """`if_not_finite` redoes a call whose algorithm NaN or Inf defeated."""
-    lib.dsp_prepare(plan)
+class Launcher:
+    def __init__(self, plan: Any, name: str, channels: int, if_not_finite: Plan) -> None:
+        """`if_not_finite` redoes a call whose algorithm NaN or Inf defeated."""
+        lib.dsp_prepare(plan)
+        self._plan, self._name, self._channels, self._if_not_finite = plan, name, channels, if_not_finite
 
-    def launch(given: Arguments) -> None:
-        values, packed = values_of(given.clamp, channels, given.quant), None
+    def _operands(self, given: Arguments) -> tuple[Values, tuple[Array, ...]]:
+        plan, values, packed = self._plan, values_of(given.clamp, self._channels, given.quant), None
         x, w = (given.w, given.x) if plan.swapped else (given.x, given.w)
         if plan.shared_panels:
             pack = functools.partial(_pack, plan, w, values)
-            packed = pack() if plan.swapped or given.forms is None else given.forms.get(name, _form(plan, values), pack)
+            forms = None if plan.swapped else given.forms
+            packed = pack() if forms is None else forms.get(self._name, _form(plan, values), pack)
             if not packed.size:
                 raise Declined("With these weights and zero points, integer Winograd could overflow.")
-        arrays = map(id, (given.out, x, w, packed, given.bias, given.residual))
-        if _run_jobs(lib.run_on_arrays, plan, plan.jobs, plan.seconds, values.pointer, *arrays):
-            if_not_finite(given)
+        return values, (given.out, x, w, packed, given.bias, given.residual)
 
-    return launch
+    def __call__(self, given: Arguments) -> None:
+        plan, (values, arrays) = self._plan, self._operands(given)
+        if _run_jobs(lib.run_on_arrays, plan, plan.jobs, plan.seconds, values.pointer, *map(id, arrays)):
+            self._if_not_finite(given)
+
+    def repeater(self, given: Arguments) -> Callable[[], object]:
+        """For timing a call that has succeeded. An ordinary one runs no Python, so this too leaves out what it can."""
+        plan = self._plan
+        if plan.seconds > SLICE_SECONDS or (plan.shared_panels and (given.forms is None or plan.swapped)):
+            return functools.partial(self, given)
+        values, arrays = self._operands(given)
+        call = functools.partial(lib.run_on_arrays, plan, values.pointer, *map(id, arrays), 0, plan.jobs)
+        vars(call)["kept_alive"] = values, arrays
+        return call

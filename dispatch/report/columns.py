@@ -98,7 +98,11 @@ def _candidate(row: Row, each: Timed) -> Line:
 
 def candidates(row: Row) -> Sheet:
     heading = Line("candidate", ("time", "spread", "GFLOP/s", "of peak", "error"))
-    return Sheet(row.problem, heading, [_candidate(row, each) for each in row.candidates])
+    whole = [
+        Line(f"whole call: {name}", (duration(seconds), "", *_speed(row, seconds), ""), emphasis=True)
+        for name, seconds in row.whole_calls
+    ]
+    return Sheet(row.problem, heading, [*whole, *(_candidate(row, each) for each in row.candidates)])
 
 
 def summary(report: Report) -> str:

@@ -28,6 +28,8 @@ def _row(report: Report, row: Row) -> dict[str, Any]:
         fields |= {"threads": row.threads, "precision": row.precision}
     if report.kind == "bench":
         fields |= {"source": row.source, "skipped": row.skipped}
+        ours, theirs, *_ = *(each.seconds for each in row.whole_calls), None, None
+        fields |= {"call_seconds": ours, "original_seconds": theirs}
     return fields
 
 

@@ -17,6 +17,13 @@ class Timed(NamedTuple):
     wrong: bool = False
 
 
+class WholeCall(NamedTuple):
+    """A public function, with its checks and the allocation of its result."""
+
+    function: str
+    seconds: float
+
+
 class Peak(NamedTuple):
     """This machine's most FLOP/s, in a problem's type and on its threads."""
 
@@ -49,6 +56,7 @@ class Row:
     skipped: str | None = None
     threads: int | None = None
     precision: str | None = None
+    whole_calls: tuple[WholeCall, ...] = ()  # ours, then any original
 
     @property
     def flops(self) -> int:

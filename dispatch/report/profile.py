@@ -35,9 +35,10 @@ class Profile:
         """Write a report in the format that the name ends in: .html, .json or .csv."""
         from pathlib import Path
 
+        from dispatch.host.files import replace_text
         from dispatch.report.formats import format_of, writer
 
-        Path(path).write_text(writer(format_of(Path(path)))(self._report()), "utf-8")
+        replace_text(Path(path), writer(format_of(Path(path)))(self._report()))
 
     def __str__(self) -> str:
         from dispatch.report.terminal import render

@@ -71,7 +71,7 @@ def test_openmps_variable_is_followed_but_never_rejected(environment, text, thre
     assert used()[0] == (threads or usable_processors())
 
 
-@pytest.mark.parametrize("name", VARIABLES)
+@pytest.mark.parametrize("name", [name for name in VARIABLES if name != "VERBOSE"])  # it may name any file
 def test_a_wrong_variable_is_named(environment, name):
     environment(**{f"DISPATCH_{name}": "lots"})
     with pytest.raises(ValueError, match=f"DISPATCH_{name} .*'lots'"):

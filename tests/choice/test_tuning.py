@@ -280,6 +280,15 @@ def test_logged_lines_tune_the_calls_that_logged_them(tmp_path):
     assert [line.partition("# ")[2] for line in again.splitlines()] == [f"{row['chosen']} (stored)" for row in rows]
 
 
+def test_the_log_can_be_appended_to_a_file(tmp_path):
+    log, lines = tmp_path / "Calls é.txt", python("-c", PROGRAM, DISPATCH_VERBOSE="1").err
+    for _ in range(2):
+        assert python("-c", PROGRAM, DISPATCH_VERBOSE=str(log)) == (0, "", "")
+    assert python("-m", "dispatch", "bench", log, DISPATCH_VERBOSE=str(log)).status == 0
+    assert log.read_text() == 2 * lines
+    assert "cannot be appended to" in python("-c", PROGRAM, DISPATCH_VERBOSE=str(tmp_path / "no" / "log")).err
+
+
 def test_every_call_of_the_example_reads_back_from_its_log(monkeypatch):
     classify = pytest.importorskip("classify")
     try:
@@ -287,7 +296,7 @@ def test_every_call_of_the_example_reads_back_from_its_log(monkeypatch):
     except OSError as error:
         pytest.skip(f"the weights cannot be downloaded: {error}")
     lines = []
-    monkeypatch.setattr("dispatch.calling.routine._log_once", lines.append)
+    monkeypatch.setattr("dispatch.calling.routine._log_once", lambda line, log: lines.append(line))
     monkeypatch.setattr(settings, "_configured", {"verbose": True})
     settings.announce_change()
     with dispatch.profile() as profile:

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from html.parser import HTMLParser
+from unittest import mock
 
 import pytest
 
@@ -157,6 +158,69 @@ def test_a_file_as_people_save_it(file, text):
     assert problems(text) == problems(LAYERS)
 
 
+@pytest.mark.parametrize(
+    "words", [["--threads", "1,3"], ["--threads=1,3"], ["--THREADS", "1,", "3"], ["threads=1,3,1"]]
+)
+def test_a_workload_on_standard_input_is_timed_on_each_thread_count(monkeypatch, words):
+    text = "\ufeffmatmul 4x5 5x6 # both\r\nmatmul 4x5 5x7 --threads 2 # its own\r\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    rows = [(row["name"], row["threads"], row["count"]) for row in data("bench", "-", *words)["rows"]]
+    assert rows == [("both, 1 thread", 1, 1), ("both, 3 threads", 3, 1), ("its own", 2, 1)]
+
+
+def test_a_list_of_thread_counts_is_checked():
+    assert "threads" in mistake("bench", "softmax", "4", "--threads", "1,0")
+    assert "flops runs nothing" in mistake("flops", "softmax", "4", "--threads", "1,2")
+
+
+def test_tune_stores_a_winner_for_each_thread_count(fakes, tmp_path):
+    assert run("tune", "matmul 4x5 5x6 --threads 1,2", "-o", tmp_path / "tuned.json").status == 0
+    rows = json.loads((tmp_path / "tuned.json").read_text())["rows"]
+    assert [(row["threads"], row["source"], row["chosen"]) for row in rows] == [
+        (n, "stored", "mkl.better") for n in (1, 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "original"),
+    [
+        ("matmul 8x8 8x8", "numpy.matmul"),
+        ("ndimage.correlate 9x9 3x3 --mode wrap --dtype uint8,float64", "scipy.ndimage.correlate"),
+        ("dense 4x9 5x9 --bias --residual --quant --dtype uint8,int8,int8 --prepack", None),
+        ("conv1d 1x4x9 2x4x3 --x-order 0,2,1 --activation clamp", None),
+    ],
+)
+def test_the_whole_call_is_shown_beside_the_original_s(line, original):
+    shown = re.findall(r"whole call: (\S+)", run("bench", line).out)
+    assert shown == [f"dispatch.{line.split()[0]}", *filter(None, [original])]
+    (row,) = data("bench", line)["rows"]
+    assert row["call_seconds"] is not None and (row["original_seconds"] is None) == (original is None)
+
+
+def test_a_long_measurement_is_announced_before_it_starts(fakes, monkeypatch):
+    assert run("bench", "matmul 4x5 5x6").err == ""
+    monkeypatch.setattr(fakes[0], "_estimate", 45)
+    monkeypatch.setattr(fakes[1], "_estimate", 45)
+    monkeypatch.setattr(bench, "measure", mock.Mock(side_effect=KeyboardInterrupt))
+    assert "matmul 4x5 5x6 may take about 5 min" in run("bench", "matmul 4x5 5x6").err
+
+
+def test_an_output_that_fails_keeps_the_old_file(file):
+    old = file("the old report", "report.json")
+    code = "import resource as r, signal as s, sys; from dispatch.cli.main import main; s.signal(s.SIGXFSZ, s.SIG_IGN)"
+    code += "; r.setrlimit(r.RLIMIT_FSIZE, (20, 20)); sys.exit(main())"
+    result = python("-B", "-c", code, "flops", "matmul 4x5 5x6", "--output", old)
+    assert (result.status, result.err) == (2, f"dispatch: {old}: File too large\n")
+    assert old.read_text() == "the old report" and list(old.parent.iterdir()) == [old]
+
+
+def test_an_output_keeps_its_link_and_its_mode(file, tmp_path):
+    (real := file("old", "real.json")).chmod(0o600)
+    (link := tmp_path / "link.json").symlink_to(real)
+    assert run("flops", "matmul 4x5 5x6", "-o", link).status == 0
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o600 and json.loads(real.read_text())["macs"] == 120
+
+
 def test_settings_beside_a_file_are_defaults(file):
     rows = data("flops", file("matmul 2x2 2x2\nmatmul 2x2 2x2 --threads 78"), "--threads", "77")["rows"]
     assert [row["problem"] for row in rows] == ["matmul 2x2 2x2 --threads 77", "matmul 2x2 2x2 --threads 78"]
@@ -204,7 +268,7 @@ def test_a_bad_file_is_reported_before_anything_runs(fakes, file, text, cause):
         ("bench conv1d 1x1x20000000 1x1x10000000 --precision strict", "one call would take"),
         ("bench --padding 1", "only --device, --threads and --precision"),
         ("bench --threads many", "--threads"),
-        ("bench --threads 1,2", "threads must be an integer"),
+        ("bench --threads 1.5", "threads must be an integer"),
         ("cache", "required"),
         ("info now", "unrecognized"),
     ],

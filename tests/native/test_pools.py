@@ -1,5 +1,6 @@
 """Pools large enough for every way that the driver cuts and turns them."""
 
+import itertools
 import random
 
 import numpy as np
@@ -42,11 +43,26 @@ def test_random_pools_agree_with_the_reference(dtype):
         if rng.random() < 0.3:
             x = np.moveaxis(np.ascontiguousarray(np.moveaxis(x, 1, -1)), -1, 1)
         x = x[:, 1:] if rng.random() < 0.3 else x[:, 1:].copy("K")
-        expected = pool(x, **options, impl="reference")
+        expected = pool(x, **options, impl="reference")  # it takes running values where the windows are long
         tolerance = {"f4": 3e-6, "f8": 1e-13, "f2": 1e-3}.get(dtype, 0) * ("avg" in pool.__name__)
         results = []
         for threads in (1, 3):
             with dispatch.config(threads=threads):
-                results.append(pool(x, **options))
+                results.append(pool(x, **options, impl="native"))
         np.testing.assert_allclose(results[0], expected, rtol=tolerance, err_msg=f"{pool} {x.shape} {options}")
         np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("pool", [dispatch.max_pool1d, dispatch.avg_pool1d])
+def test_running_values_give_each_window_its_own_result(pool):
+    for size, kernel, stride, padding in itertools.product((20, 64, 65, 200), (32, 33, 40), (1, 2), (10, 16)):
+        x = np.random.default_rng(size).standard_normal((2, 3, size))
+        x[0, 0, size // 2], x[0, 1, 0] = np.nan, np.inf
+        for options in ({}, {"ceil_mode": True}):
+            expected = pool(x, kernel, stride, padding, **options, impl="native")
+            np.testing.assert_allclose(pool(x, kernel, stride, padding, **options, impl="numpy"), expected, atol=1e-14)
+
+
+def test_a_huge_window_is_given_to_running_values():
+    x = np.empty((1, 2000, 2000, 3), np.float32)
+    assert dispatch.explain(dispatch.max_pool2d, x, 1000, 1, layout="NHWC").chosen == "numpy.running"

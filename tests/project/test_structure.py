@@ -13,7 +13,19 @@ import dispatch
 from support.command import python
 
 PACKAGE = Path(dispatch.__file__).parent
-IMPLEMENTATIONS = {"native", "mkl", "cblas", "blas", "fft", "original", "cudnn", "cublas", "cuda", "reference"}
+IMPLEMENTATIONS = {
+    "native",
+    "mkl",
+    "cblas",
+    "blas",
+    "fft",
+    "running",
+    "original",
+    "cudnn",
+    "cublas",
+    "cuda",
+    "reference",
+}
 LAYERS = (
     {"host"},
     {"core"},

@@ -1,0 +1,99 @@
+"""Pools in plain array operations, one axis at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from dispatch.core.arrays import Array
+from dispatch.core.dtypes import FLOAT64, is_integer
+from dispatch.lowering.epilogue import along_axis
+from dispatch.problems import PoolProblem
+from dispatch.problems.implementation import Arguments
+
+_LEAST_OVERLAP = 16
+
+
+def _windows(problem: PoolProblem, axis: int) -> tuple[Array, Array, Array]:
+    """Along one spatial axis: each window's first input, how many inputs it sees, and its divisor."""
+    size, outputs = problem.x.shape[2 + axis], problem.out.shape[2 + axis]
+    position, (before, after), gap = np.arange(outputs), problem.padding[axis], problem.dilation[axis]
+    if problem.kernel is None:
+        start, stop = position * size // outputs, -(-(position + 1) * size // outputs)
+    else:
+        start = position * problem.stride[axis] - before
+        stop = np.minimum(start + (problem.kernel[axis] - 1) * gap + 1, size + after)
+    first_real = np.where(start < 0, start % gap, start)
+    count = np.maximum(-(-(np.minimum(stop, size) - first_real) // gap), 0)
+    return first_real, count, np.maximum(stop - start if problem.count_include_pad else count, 1)
+
+
+def _lowest(dtype: np.dtype[Any]) -> Any:
+    return dtype.type(np.iinfo(dtype).min if is_integer(dtype) else False if dtype.kind == "b" else -np.inf)
+
+
+def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> Array:
+    quotient, remainder = total // divisor, total % divisor
+    if half_to_even:
+        return quotient + (2 * remainder + (quotient & 1) > divisor)
+    return quotient + ((total < 0) & (remainder != 0))  # towards zero, as in PyTorch
+
+
+def runs_along(problem: PoolProblem, axis: int) -> bool:
+    """Whether the windows along a spatial axis overlap so much that running values are faster."""
+    if problem.kernel is None or not problem.device.is_host or problem.dilation[axis] > 1:
+        return False
+    return problem.kernel[axis] >= _LEAST_OVERLAP * problem.stride[axis]
+
+
+def _run_along(combine: np.ufunc, neutral: Any, values: Array, axis: int, first: Array, count: Array) -> Array:
+    """Van Herk's method: in blocks as long as a window, each window is the end of one and the start of the next.
+
+    Nothing is subtracted, so NaN and Inf stay in their own windows.
+    """
+    lines, length, size = np.moveaxis(values, axis, 0), max(int(count.max()), 1), values.shape[axis]
+    blocks = np.full((size // length + 1, length, *lines.shape[1:]), neutral, values.dtype)
+    blocks.reshape(-1, *lines.shape[1:])[:size] = lines
+    starts, ends = combine.accumulate(blocks, 1, values.dtype), blocks
+    combine.accumulate(blocks[:, ::-1], 1, values.dtype, ends[:, ::-1])
+    first, last = np.minimum(first, size), np.minimum(first + count - 1, size)
+    begins_a_block = first % length == 0
+    pooled = ends[np.divmod(first, length)]
+    pooled[begins_a_block | (count == 0)] = neutral
+    has_start = (count > 0) & (begins_a_block | (first // length < last // length))
+    pooled[has_start] = combine(pooled[has_start], starts[np.divmod(last[has_start], length)])
+    return np.moveaxis(pooled, 0, axis)
+
+
+def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
+    """Python loops over the windows or over their taps, whichever are fewer."""
+    neutral = values.dtype.type(0) if problem.average else _lowest(values.dtype)
+    if runs_along(problem, axis - 2):
+        return _run_along(np.add if problem.average else np.maximum, neutral, values, axis, first, count)
+    reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, values.dtype)
+    gap, leading = problem.dilation[axis - 2], (slice(None),) * axis
+    if len(first) < count.max():
+        for index in np.flatnonzero(count).tolist():
+            window = values[*leading, int(first[index]) : int(first[index] + count[index] * gap) : gap]
+            reduced[*leading, index] = window.sum(axis) if problem.average else window.max(axis)
+        return reduced
+    for tap in range(count.max()):
+        taken = values.take(xp.asarray(np.minimum(first + tap * gap, values.shape[axis] - 1)), axis)
+        is_real = along_axis(xp.asarray(tap < count), axis, values.ndim)
+        (xp.add if problem.average else xp.maximum)(reduced, xp.where(is_real, taken, neutral), out=reduced)
+    return reduced
+
+
+def pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
+    is_float_mean = problem.average and not is_integer(problem.sum_type)
+    working = np.promote_types(problem.sum_type, FLOAT64) if is_float_mean else problem.sum_type
+    values, divisor = arguments.x.astype(working, copy=False), np.ones(())  # a window can pass 2**63
+    for axis in range(2, values.ndim):
+        first, count, divisors = _windows(problem, axis - 2)
+        values = _pool_along(xp, problem, values, axis, first, count)
+        divisor = divisor * along_axis(divisors, axis, values.ndim)
+    if problem.average and is_integer(values.dtype):
+        divisor = xp.asarray(np.minimum(divisor, 2.0**62).astype(problem.sum_type))
+        values = _integer_mean(xp, values, divisor, half_to_even=problem.x.dtype.itemsize == 1)
+    elif problem.average:
+        values = values / xp.asarray(divisor.astype(working))
+    arguments.out[...] = values
