@@ -10,7 +10,8 @@
 
 enum { DSP_LINE = 64 }; /* a cache line, and the widest vector */
 
-enum { DSP_SUM_BLOCK = 64 };
+/* The terms of a pool or softmax, and the partial sums of any operator, that are added in one float32 chain. */
+enum { DSP_SUM_BLOCK = 64, DSP_CHAINED_PARTS = 32 };
 
 INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -111,7 +112,12 @@ typedef struct {
 
 /* One weight, or a stack's first. Where terms are folded, it multiplies the sum or the difference of two inputs. */
 typedef struct {
-    int32_t x, mirror, w;
+    int32_t x;
+    union {
+        int32_t mirror;
+        int32_t chain; /* of a stack: its float32 chain, which is the same whatever other stacks are left out */
+    };
+    int32_t w;
 } dsp_term;
 
 typedef enum {
@@ -135,7 +141,7 @@ typedef struct {
     int64_t rows, columns, x_stride, out_stride;
     dsp_type out_type; /* the sum's, or float32 from float64 */
     dsp_scalar bias, low, high;
-    bool clamps, accumulates; /* float32 sums are added to those in `out` */
+    bool clamps, is_long; /* there are too many taps for one float32 chain */
     dsp_type truncated; /* an integer type that dense float64 sums then become, in place; or the sum's type */
 } dsp_planar;
 

@@ -7,14 +7,9 @@
 typedef struct {
     dsp_patch_layout patch;
     int64_t patch_bytes, blocks[3];
-    int64_t patch_at, weights_at, taps_at, sums_at, spare_at, totals_at, job_at; /* in scratch */
+    int64_t patch_at, weights_at, taps_at, sums_at, spare_at, job_at; /* in scratch */
 } planar_state;
 DRIVER_STATE(planar_state)
-
-/* Of the terms. One float32 chain over a large kernel would be too long. */
-static int64_t count_parts(const dsp_plan *plan) {
-    return shape_of(plan)->sum_type == DSP_F32 ? divide_up(count_taps(plan), DSP_FILTER_CHAIN) : 1;
-}
 
 static void prepare(dsp_plan *plan) {
     planar_state *layout = (planar_state *)plan->derived;
@@ -34,7 +29,6 @@ static void prepare(dsp_plan *plan) {
     layout->taps_at = reserve(plan, count_taps(plan) * sizeof(dsp_term));
     layout->sums_at = reserve(plan, (block[1] * block[2] + tile) * size);
     layout->spare_at = reserve(plan, 2 * block[1] * block[2] * size);
-    layout->totals_at = reserve(plan, dsp_totals_bytes(plan, count_parts(plan), block[1] * block[2] * size));
     layout->job_at = reserve(plan, sizeof(dsp_planar));
     plan->jobs = divide_up(plan->images * plan->outputs, plan->block[0]);
     for (int a = 0; a < 3; a++) plan->jobs *= layout->blocks[a] = divide_up(axis[a].outputs, block[a]);
@@ -60,26 +54,6 @@ static const char *weights_of(const dsp_call *call, int64_t channel, char *scrat
     return scratch;
 }
 
-static void filter_in_parts(const dsp_call *call, const dsp_planar *whole, char *scratch) {
-    const int64_t parts = count_parts(call->plan);
-    char *totals = scratch + state_of(call->plan)->totals_at;
-    const dsp_partial_sums sums = {whole->out, totals, whole->out_stride, whole->rows, whole->columns};
-    for (int64_t part = 0; part < parts; part++) {
-        dsp_planar job = *whole;
-        dsp_keep_taps(&job, part * DSP_FILTER_CHAIN, (part + 1) * DSP_FILTER_CHAIN);
-        job.accumulates = part > 0;
-        if (job.count || !part) call->kernels->sums->planar(&job);
-        dsp_carry(call->plan, &sums, part + 1, parts - part - 1);
-    }
-}
-
-/* A line's last tile spills into the next line, so that one must not have begun. */
-static void filter_long_kernel(const dsp_call *call, dsp_planar job, char *scratch) {
-    int64_t turns = job.method == PLANAR_LINE ? job.rows : 1;
-    for (job.rows /= turns; turns--; job.x += job.x_stride, job.out += job.out_stride)
-        filter_in_parts(call, &job, scratch);
-}
-
 /* Filter one plane of a staged block into the result, `offset` elements in. */
 static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, int64_t channel, int64_t offset) {
     const dsp_plan *plan = call->plan;
@@ -91,15 +65,14 @@ static void filter_plane(const dsp_call *call, dsp_planar *job, char *scratch, i
     const bool adjacent = column_stride == 1 || plan->axis[2].outputs == 1;
     char *out = call->out + offset * size, *sums = scratch + state_of(plan)->sums_at;
     bool direct = adjacent && job->method != PLANAR_LINE && !call->residual && epilogue->activation == DSP_CLAMP &&
-                  (type == sum || (sum == DSP_F64 && type == DSP_F32)) && count_parts(plan) == 1;
+                  (type == sum || (sum == DSP_F64 && type == DSP_F32));
     job->out = direct ? out : sums, job->out_type = direct ? type : sum, job->truncated = truncates ? type : sum;
     job->out_stride = direct ? row_stride * size : job->columns * size_of(sum);
     job->bias = (dsp_scalar){.i64 = 0}, job->low = epilogue->low, job->high = epilogue->high;
-    job->accumulates = false, job->clamps = direct && (epilogue->clamps_low || epilogue->clamps_high);
+    job->clamps = direct && (epilogue->clamps_low || epilogue->clamps_high);
     if (direct && epilogue->bias && size_of(sum) == 4) memcpy(&job->bias, epilogue->bias + channel * 4, 4);
     if (direct && epilogue->bias && size_of(sum) == 8) memcpy(&job->bias, epilogue->bias + channel * 8, 8);
-    if (count_parts(plan) == 1) call->kernels->sums->planar(job);
-    else filter_long_kernel(call, *job, scratch);
+    call->kernels->sums->planar(job);
     if (direct) return;
 
     int64_t rows = job->rows, columns = job->columns;
@@ -135,6 +108,7 @@ static void begin(dsp_call *call, dsp_planar *job, char *scratch) {
     job->w = weights_of(call, 0, scratch + layout->weights_at);
     job->x_stride = plan->axis[1].stride * layout->patch.line_stride;
     job->terms = (dsp_term *)(scratch + layout->taps_at);
+    job->is_long = count_taps(plan) > DSP_FILTER_CHAIN;
     dsp_list_taps(job, plan, &layout->patch);
     /* An absent input is staged as zero, which is the same unless a weight is NaN or Inf. */
     if (plan->filter.boundary == DSP_ABSENT && dsp_has_non_finite(job->w, shape_of(plan)->sum_type, count_taps(plan)))

@@ -17,5 +17,3 @@ void dsp_stage_block(const dsp_call *call, const dsp_patch_layout *layout, char 
 void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch);
 /* List them for PLANAR_LINE, leaving out stacks with no tap from `first` up to `end`. */
 void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t first, int64_t end);
-/* Keeps the terms that begin from tap `first` up to `end`, counting taps in the order in which they are visited. */
-void dsp_keep_taps(dsp_planar *job, int64_t first, int64_t end);

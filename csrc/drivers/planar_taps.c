@@ -50,13 +50,13 @@ static void order_as_ndimage_line(dsp_planar *job, const dsp_patch_layout *patch
 }
 
 /* Cut `height` taps above one another into the fewest stacks of at most `most`, as alike as can be. List those that
- * are `size` tall and hold a weight from offset `first` up to `end`. */
+ * are `size` tall and hold a weight from offset `first` up to `end`. `taps` counts those of the others too. */
 INLINE void add_stacks(dsp_planar *job, dsp_term top, int64_t height, int64_t most, int size, int64_t first,
-                       int64_t end) {
+                       int64_t end, int64_t *taps) {
     const int64_t stacks = divide_up(height, most), shorter = height / stacks, taller = height % stacks;
     int64_t count = size == shorter ? stacks - taller : size == shorter + 1 ? taller : 0;
-    for (int64_t at = size == shorter ? taller * (size + 1) : 0; count--; at += size) {
-        dsp_term stack = {top.x + at * job->x_step, .w = top.w + at * job->w_step};
+    for (int64_t at = size == shorter ? taller * (size + 1) : 0; count--; at += size, *taps += size) {
+        dsp_term stack = {top.x + at * job->x_step, .chain = *taps / DSP_FILTER_CHAIN, .w = top.w + at * job->w_step};
         if (stack.w < end && stack.w + (size - 1) * job->w_step >= first)
             job->terms[job->count++] = stack, job->stacks[size]++;
     }
@@ -67,23 +67,25 @@ static void list_tiles(dsp_planar *job, const dsp_plan *plan, const dsp_patch_la
     const int most = height->stride == height->dilation || height->stride == 2 * height->dilation ? PLANAR_STACK : 1;
     job->method = PLANAR_TILES, job->count = 0;
     job->x_step = height->dilation * patch->line_stride, job->w_step = plan->axis[2].kernel * patch->size;
+    int64_t taps = 0;
     for (int size = PLANAR_STACK; size; size--) {
         job->stacks[size] = 0;
         for (int64_t z = 0; z < plan->axis[0].kernel && size <= height->kernel; z++)
             for (int64_t x = 0; x < plan->axis[2].kernel; x++)
-                add_stacks(job, term_at(plan, patch, z, 0, x), height->kernel, most, size, 0, INT64_MAX);
+                add_stacks(job, term_at(plan, patch, z, 0, x), height->kernel, most, size, 0, INT64_MAX, &taps);
     }
 }
 
 void dsp_list_line(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout *patch, int64_t first, int64_t end) {
     const int64_t width = plan->axis[2].kernel;
     job->method = PLANAR_LINE, job->count = 0, job->x_step = job->w_step = patch->lanes * patch->size;
+    int64_t taps = 0;
     for (int size = PLANAR_STACK; size; size--) {
         job->stacks[size] = 0;
         for (int64_t z = 0; z < plan->axis[0].kernel; z++)
             for (int64_t x = 0; x < lesser(width, patch->lanes); x++)
                 add_stacks(job, term_at(plan, patch, z, 0, x), divide_up(width - x, patch->lanes), PLANAR_STACK, size,
-                           first * patch->size, end * patch->size);
+                           first * patch->size, end * patch->size, &taps);
     }
 }
 
@@ -101,18 +103,4 @@ void dsp_list_taps(dsp_planar *job, const dsp_plan *plan, const dsp_patch_layout
     }
     if (is_image) list_tiles(job, plan, patch);
     else if (is_line) dsp_list_line(job, plan, patch, 0, count_taps(plan));
-}
-
-void dsp_keep_taps(dsp_planar *job, int64_t first, int64_t end) {
-    if (job->method != PLANAR_TILES && job->method != PLANAR_LINE) {
-        first = lesser(first, job->count);
-        job->terms += first, job->count = lesser(end, job->count) - first;
-        return;
-    }
-    job->count = 0;
-    for (int64_t size = PLANAR_STACK, passed = 0; size; size--) {
-        int64_t stacks = job->stacks[size], skipped = lesser(stacks, divide_up(greater(0, first - passed), size));
-        job->stacks[size] = lesser(stacks, divide_up(greater(0, end - passed), size)) - skipped;
-        job->terms += skipped, job->count += job->stacks[size], passed += stacks * size;
-    }
 }

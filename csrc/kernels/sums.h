@@ -8,13 +8,13 @@ INLINE SCALAR OF_SUM(add_lanes)(VECTOR v) {
     return last == 1 ? total[0] + total[1] : (total[0] + total[last - 1]) + (total[1] + total[last]);
 }
 
-#if SUM_IS_FLOAT
-/* A long sum is taken in blocks of DSP_SUM_BLOCK terms, and the blocks are added in float64. */
+/* A long float sum is taken in blocks, and the blocks are added in float64. */
 INLINE void OF_SUM(carry)(double totals[LANES], VECTOR block) {
-    typedef SHORT_VECTOR(double, LANES) wide;
-    STORE(totals, LOAD(wide, totals) + __builtin_convertvector(block, wide));
+    UNROLL for (int at = 0; at < LANES; at += VECTOR_BYTES / 8)
+        STORE(totals + at, LOAD(vf64, totals + at) + load_as_f64((char *)&block + at * sizeof(SCALAR), SUM_TYPE));
 }
 
+#if SUM_IS_FLOAT
 #include "activations.h"
 #include "pool.h"
 #include "softmax.h"

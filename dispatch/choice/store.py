@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
-import json
 import math
 import os
 import re
@@ -20,7 +18,7 @@ from dispatch.problems.implementation import Parameters
 FORMAT = 1
 MAX_ENTRY_BYTES = 1 << 16
 
-_OUR_FILE = re.compile(r"tuned-[0-9a-f]{32}\.json(\.[0-9a-f]{16}\.tmp)?")
+_OUR_FILE = r"tuned-[0-9a-f]{32}\.json(\.[0-9a-f]{16}\.tmp)?"
 _unsaved: dict[Path, Record] = {}  # what could not be written still serves this process
 _listed: set[str] = set()  # the files that `new_sizes` has read
 _listed_at: list[tuple[str, int]] = []  # the folder then, and the time of its last change
@@ -89,6 +87,8 @@ def key(problem: Problem) -> tuple[str, str]:
 
 
 def _path(line: str, machine: str) -> Path:
+    import hashlib  # like json, it would lengthen the first call of a process that has nothing stored
+
     digest = hashlib.sha256(f"{line}\n{machine}".encode()).hexdigest()
     return folder() / f"tuned-{digest[:32]}.json"
 
@@ -108,6 +108,8 @@ def _measured(fields: Any) -> Measured:
 
 
 def read(path: Path) -> Record:
+    import json
+
     try:
         with path.open("rb") as file:
             fields = json.loads(file.read(MAX_ENTRY_BYTES))
@@ -139,6 +141,8 @@ def load(problem: Problem) -> Record | None:
 
 def save(record: Record) -> None:
     """Replace the problem's entry in one step. After an `OSError` the record lasts as long as this process."""
+    import json
+
     path = _path(record.problem, record.hardware)
     _unsaved[path] = record
     try:
@@ -164,7 +168,7 @@ def files() -> list[Path]:
     """The store's own files, with any that a killed writer left. The folder may hold others."""
     if not folder().exists():
         return []
-    return sorted(path for path in folder().iterdir() if _OUR_FILE.fullmatch(path.name) and not path.is_dir())
+    return sorted(path for path in folder().iterdir() if re.fullmatch(_OUR_FILE, path.name) and not path.is_dir())
 
 
 def new_sizes() -> list[int]:

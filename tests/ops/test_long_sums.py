@@ -68,6 +68,16 @@ def test_filters(shape, kernel):
         assert_all_within(4e-6, expected, dispatch.signal.convolve, x, w, "valid")
 
 
+@pytest.mark.parametrize("function", [dispatch.convolve, dispatch.signal.convolve])
+def test_where_chains_end_does_not_depend_on_the_threads(function):
+    x, w = np.random.default_rng(0).standard_normal((2, 3000), np.float32)
+    results = set()
+    for threads in (1, 2, 5):
+        with dispatch.config(threads=threads):
+            results.add(function(x, w[:2100], impl="native").tobytes())
+    assert len(results) == 1
+
+
 def test_filters_that_fold_their_weights():
     x, w = np.random.default_rng(0).standard_normal((3, 900), np.float32), np.hanning(601)
     for weights in (w, w * np.sign(np.arange(601) - 300), w + np.arange(601) / 600):
