@@ -59,7 +59,7 @@ typedef struct {
     bool has_totals;
 } OF_SUM(long_sums);
 
-static __attribute__((noinline, cold)) void OF_SUM(end_group)(OF_SUM(long_sums) *all) {
+static __attribute__((noinline)) void OF_SUM(end_group)(OF_SUM(long_sums) *all) {
     if (!all->has_totals) memset(all->totals, 0, sizeof all->totals);
     all->has_totals = true;
     for (int i = 0; i < PLANAR_ROWS * PLANAR_VECTORS; i++)
