@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+from dispatch.core.dtypes import FLOAT32, FLOAT64
 from dispatch.cuda import cost
 from dispatch.cuda.compiler import Macros, kernel
 from dispatch.cuda.epilogue import THREADS, call_packer, has_work, product_macros, type_refusal, window_macros
@@ -83,6 +84,15 @@ def _along_depth(problem: ConvProblem | MatmulProblem) -> Macros:
     return {"X_ALONG_DEPTH": channels_last(problem), "W_ALONG_DEPTH": closer(w[1:], w[0])}
 
 
+def _chain(problem: ConvProblem | MatmulProblem) -> int:
+    """The most terms of one float32 sum. A single channel may be a filter's, which is promised a smaller error."""
+    return 192 if isinstance(problem, ConvProblem) and problem.w.shape[:2] == (1, 1) else 2560
+
+
+def _would_drift(problem: ConvProblem | MatmulProblem) -> bool:
+    return problem.sum_type == FLOAT32 and problem.depth > _chain(problem)
+
+
 def _plan(problem: ProductProblem, name: str, macros: Macros, blocks: int, threads: int, items: int = 0) -> Plan:
     launch = kernel(problem.device, name, {**product_macros(problem), **macros}, blocks, threads)
     shape, call = geometry(problem, items), call_packer(problem)
@@ -111,6 +121,7 @@ class Tiled(OwnKernel[Product]):
         tile = next((tile for tile in _tiles(problem) if tile.parameters == parameters), None) or _best_tile(problem)
         macros = {"ROW_THREADS": tile.row_threads, "COLUMN_THREADS": tile.column_threads, "QUADS": tile.quads}
         macros["RESIDENT_BLOCKS"] = tile.resident_blocks
+        macros["CHAIN"] = _chain(problem) if _would_drift(problem) else 0
         threads = tile.row_threads * tile.column_threads
         return _plan(problem, "tiled", {**macros, **_along_depth(problem)}, _blocks(problem, tile), threads)
 
@@ -135,4 +146,6 @@ class Depthwise(OwnKernel[ConvProblem]):
         run = MAX_RUN if len(problem.kernel) > 1 and extent >= MAX_RUN else 1
         items = problem.out.size // extent * -(-extent // run)
         macros = {**window_macros(problem), "RUN_LENGTH": run, "THREADS": THREADS}
+        if _would_drift(problem):
+            macros["ACCUMULATOR_TYPE"] = FLOAT64
         return _plan(problem, "depthwise", macros, -(-items // THREADS), THREADS, items)

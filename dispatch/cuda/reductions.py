@@ -14,7 +14,7 @@ from dispatch.problems.implementation import P, Parameters, Plan
 
 THREADS = 256
 _BUSY_THREADS = 2**17  # enough to fill a large card
-_MOST_FLOAT32_TERMS = 256  # per thread; longer sums drift
+_MOST_FLOAT32_TERMS = 192  # per thread; longer sums drift
 
 
 def _team_size(width: int) -> int:

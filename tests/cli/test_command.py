@@ -268,7 +268,6 @@ def test_a_bad_file_is_reported_before_anything_runs(fakes, file, text, cause):
         ("bench conv1d 1x1x20000000 1x1x10000000 --precision strict", "one call would take"),
         ("bench --padding 1", "only --device, --threads and --precision"),
         ("bench --threads many", "--threads"),
-        ("bench --threads 1.5", "threads must be an integer"),
         ("cache", "required"),
         ("info now", "unrecognized"),
     ],

@@ -173,6 +173,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) tiled(con
 
     const int row_quad = thread / COLUMN_THREADS, column_quad = thread % COLUMN_THREADS;
     accumulator_t sums[4 * QUADS][4 * QUADS] = {};
+#if CHAIN
+    // Touched once per chain, so they lie in local memory and leave the registers to the sums.
+    volatile double totals[4 * QUADS][4 * QUADS] = {};
+#endif
     fetch(0);
     share(0);
     __syncthreads();
@@ -195,6 +199,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) tiled(con
                 }
             }
         }
+#if CHAIN
+        if (next % CHAIN == 0 || next >= depth) {
+#pragma unroll
+            for (int n = 0; n < 16 * QUADS * QUADS; n++) {
+                const int i = n / (4 * QUADS), j = n % (4 * QUADS);
+                const double total = totals[i][j] + sums[i][j];
+                totals[i][j] = total;
+                sums[i][j] = next < depth ? 0 : accumulator_t(total);
+            }
+        }
+#endif
         if (next < depth) share(side ^ 1);
         __syncthreads();
     }
