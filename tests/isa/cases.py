@@ -95,12 +95,18 @@ def tails(rng, math_, shape):
 def pool_tails(rng, lanes):
     """Vectors along the channels or along a line, at every width."""
     for width, dtype, by_channel in itertools.product(range(2, lanes + 2), ("f4", "f8", "u1"), (False, True)):
-        shape, average = (1, width, 3, 3) if by_channel else (1, 2, 3, width + 1), one_in(rng, 2)
-        x = _dense_in((0, 2, 3, 1) if by_channel else (0, 1, 2, 3), random_values(rng, shape, dtype))
-        windows = [oracle.pool_windows(size, 2, 1, 1, (0, 0), False) for size in shape[2:]]
-        expected, tolerance = oracle.pool(x.values, windows, average, True), {"f4": 1e-6, "f8": 1e-14, "u1": 0}[dtype]
-        op = "avg_pool2d" if average else "max_pool2d"
-        yield Case(op, [x], {"kernel_size": 2, "stride": 1}, np.dtype(dtype), expected, tolerance * average)
+        shape = (1, width, 3, 3) if by_channel else (1, 2, 3, width + 1)
+        yield _pool(rng, shape, (0, 2, 3, 1) if by_channel else (0, 1, 2, 3), dtype, (2, 2), one_in(rng, 2))
+    for width, dtype, average in itertools.product((5, 9 * lanes + 3), ("f4", "f8"), (False, True)):
+        yield _pool(rng, (1, 2, 1, width), (0, 1, 2, 3), dtype, (1, width), average)  # too few lines to transpose
+
+
+def _pool(rng, shape, order, dtype, kernel, average):
+    x = _dense_in(order, random_values(rng, shape, dtype))
+    windows = [oracle.pool_windows(n, taps, 1, 1, (0, 0), False) for n, taps in zip(shape[2:], kernel, strict=True)]
+    expected, tolerance = oracle.pool(x.values, windows, average, True), {"f4": 1e-6, "f8": 1e-14, "u1": 0}[dtype]
+    op = "avg_pool2d" if average else "max_pool2d"
+    return Case(op, [x], {"kernel_size": kernel, "stride": 1}, np.dtype(dtype), expected, tolerance * average)
 
 
 def random_problems(rng, families, count, most_work):
