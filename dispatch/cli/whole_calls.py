@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 import dispatch
-from dispatch.choice import samples
-from dispatch.choice.selection import Selection
+from dispatch.choice import samples, table
 from dispatch.choice.timing import PATIENCE_SECONDS, median_seconds
 from dispatch.cli.lines import Request, phantom_call
 from dispatch.core import settings
@@ -30,10 +29,10 @@ def _original_is_quick(problem: Problem) -> bool:
         return False
     if not problem.device.is_host:
         return problem.op == "matmul" and problem.out.dtype.char in "efdFD"
-    has_one = problem.op == "matmul" or isinstance(problem, FilterProblem)
-    entries = Selection(problem, None, stored=False).entries
-    originals = [entry.implementation for entry in entries if entry.implementation.family == "original"]
-    return has_one and any(each.estimate(problem) < PATIENCE_SECONDS for each in originals)
+    if problem.op != "matmul" and not isinstance(problem, FilterProblem):
+        return False
+    originals = [each for each in table.implementations(problem) if each.family == "original"]
+    return any(each.estimate(problem) < PATIENCE_SECONDS for each in originals)
 
 
 def time_whole_calls(request: Request) -> tuple[WholeCall, ...]:
