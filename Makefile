@@ -15,7 +15,7 @@ KERNEL_TESTS := tests/ops/test_contract.py tests/ops/test_edge_cases.py tests/na
 PLATFORM_TESTS := test-windows test-arm test-pythons test-cross
 SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
 
-.PHONY: bench test test-slow lint test-gpu test-opencl test-isa fuzz peers clean wheel $(PLATFORM_TESTS)
+.PHONY: bench test test-slow lint test-gpu test-opencl test-isa fuzz peers figures clean wheel $(PLATFORM_TESTS)
 
 bench: $(VENV)/built
 	$(BIN)/dispatch bench
@@ -59,6 +59,10 @@ test-opencl: $(VENV)/built-for-tests
 peers: $(VENV)/built
 	$(INSTALL) --group peers
 	$(INSTALL) --no-deps ncnn
+
+# Every figure in the manual. `python benchmarks --help` lists the parts.
+figures: peers
+	$(BIN)/python benchmarks
 
 clean:
 	rm -rf $(VENV) .venv-gpu build dist *.egg-info _dispatch_native*.so

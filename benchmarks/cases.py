@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from race import Way
+from scoring import Answers, is_ours
 
 X_ZERO, OUT_ZERO = 128, 128  # zero points of the quantized convolutions
 SAMPLES = 512
@@ -95,6 +96,10 @@ class Case:
     def ways(self, contestant: str, threads: int) -> Iterator[Way]:
         for variant, run, result in importlib.import_module(f"contestants.with_{contestant}").ways(self, threads):
             yield variant, run, lambda y, result=result: np.asarray(result(y))[spots(self)]
+
+    def wrong(self, answers: Answers) -> list[str]:
+        want = expected(self)
+        return [label for label, got in answers.items() if not is_right(self, got, want, is_ours(label))]
 
 
 def load(path: Path) -> list[Case]:

@@ -1,13 +1,11 @@
-"""How much slower the untuned choice is than the best candidate, over seeded random problems.
-
-python benchmarks/choice.py [--count 100] [--seed 0] [--only TEXT] [--threads N]
-"""
+"""How much slower the untuned choice is than the best candidate, over seeded random problems."""
 
 import argparse
 import random
 import statistics
 from collections import defaultdict
 
+from commands import command_line
 from dispatch.choice.selection import Selection
 from dispatch.choice.timing import in_the_running, measure
 from dispatch.cli.lines import read_line
@@ -72,9 +70,9 @@ def problems(seed, threads):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=12, help="the estimates were not fitted to the default's problems")
     parser.add_argument("--only", default="", help="of those problems, run the ones whose lines hold this text")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
@@ -92,7 +90,7 @@ def main():
         for trial in timed:
             misjudged[trial.name].append(trial.seconds / trial.entry.seconds)
             figures = f"estimated {duration(trial.entry.seconds):>8}, measured {duration(trial.seconds):>8}"
-            print(f"      {trial.name:20} {figures}{'  best' * (trial is best)}", flush=True)
+            print(f"      {trial.name:20} {figures}{'  best' if trial is best else ''}", flush=True)
     if not losses:
         raise SystemExit(f"no problem line holds {arguments.only!r}")
     print("\nmeasured over estimated time (least, median, most)")
@@ -103,7 +101,4 @@ def main():
         print(f"  {loss:.2f}  {chosen} for {best}: {line}")
     geomean, worst = statistics.geometric_mean(loss for loss, *_ in losses), max(losses)[0]
     print(f"\n{len(losses)} problems: untuned takes {geomean:.3f}x the best time (geomean), {worst:.2f}x at worst")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

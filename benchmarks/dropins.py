@@ -1,8 +1,6 @@
-"""Time filters and contractions beside their originals, OpenCV and PyTorch, and scikit-image with `patched()`.
+"""Filters and contractions beside their originals, OpenCV and PyTorch, and scikit-image with `patched()`.
 
-python benchmarks/dropins.py [SUITE_OR_CASE ...]
-
-A ratio is the fastest peer's time over ours. Every answer is compared with the original's.
+Every answer is compared with the original's.
 """
 
 import contextlib
@@ -14,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import race
-from layers import run_tasks
+import scoring
 
 TOLERANCE = 1e-4  # of the largest value; integers must be exact
+THIRD_PARTIES = {"filters": "opencv", "contractions": "torch"}
 
 
 class Job(NamedTuple):
@@ -43,13 +42,19 @@ class Job(NamedTuple):
         return names | {"np": sys.modules.get("dispatch", np), "skimage": importlib.import_module("skimage")}
 
     def ways(self, contestant: str, threads: int) -> Iterator[race.Way]:
-        code = self.theirs if contestant in ("torch", "opencv") else self.code
-        if not code or (contestant in ("torch", "opencv") and code.startswith("cv2") != (contestant == "opencv")):
+        if contestant in ("scipy", "dispatch"):
+            code = self.code
+        elif self.theirs and contestant == THIRD_PARTIES[self.suite]:
+            code = self.theirs
+        else:
             return
         names, compiled = self._names(contestant, threads), compile(code, self.name, "eval")
         if self.suite == "patched" and contestant == "dispatch":
             _PATCHED.enter_context(sys.modules["dispatch"].patched())
         yield "", lambda: eval(compiled, names), np.asarray
+
+    def wrong(self, answers: scoring.Answers) -> list[str]:
+        return scoring.unlike(answers, "scipy", TOLERANCE if answers["scipy"].dtype.kind == "f" else 0)
 
 
 def _filter(name: str, code: str, *shapes: tuple[int, ...], **options: str) -> Job:
@@ -91,14 +96,5 @@ JOBS = [
 ]
 
 
-def measure(job: Job, field: list[race.Worker], rounds: int, budget: float) -> dict[str, Any]:
-    values, seconds = race.race(job, field, rounds, budget)
-    standard = values["scipy"] * 1.0
-    allowed = TOLERANCE * abs(standard).max() * (values["scipy"].dtype.kind == "f")
-    wrong = [label for label, y in values.items() if not abs(y - standard).max() <= allowed]
-    best = min(each for label, each in seconds.items() if label not in ("dispatch", *wrong))
-    return race.row(job, seconds, wrong, None if "dispatch" in wrong else best / seconds["dispatch"])
-
-
-if __name__ == "__main__":
-    sys.exit(run_tasks(__doc__, JOBS, ["scipy", "opencv", "torch"], measure))
+def main() -> int:
+    return scoring.run(__doc__, JOBS, ["scipy", "opencv", "torch"])

@@ -1,6 +1,6 @@
 """Times dispatch on a GPU, beside PyTorch and `cupy.matmul`, with TF32 off for all and then on for all.
 
-    python benchmarks/gpu.py [--only resnet unet others products own host] [--batches 1 64]
+    python benchmarks gpu [--only resnet unet others products own host] [--batches 1 64]
 
 Every contestant gets the same memory and queues on the default stream. A time is the median of several interleaved
 rounds of back-to-back calls between two CUDA events, so the host's time counts wherever the GPU has to wait for it.
@@ -22,11 +22,12 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[1]))  # so that a bare checkout serves
 
 import dispatch
+from commands import cannot_run_here, command_line
 from dispatch.bindings.cupy import gpu_absence
 from dispatch.devices import numbered
 
 if reason := gpu_absence():
-    sys.exit(f"This benchmark needs a GPU. {reason}")
+    cannot_run_here(f"This benchmark needs a GPU. {reason}")
 
 import cupy
 import torch
@@ -250,7 +251,7 @@ def main():
         "own": own_kernel,
         "host": host_time,
     }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 64], help="of ResNet-50")
     options = parser.parse_args()

@@ -1,7 +1,4 @@
-"""Time whole ONNX models beside ONNX Runtime and OpenVINO: python benchmarks/networks.py [SUITE_OR_MODEL ...]
-
-A ratio is the faster peer's time over ours. `!` marks an answer that is not ONNX Runtime's, which never counts.
-"""
+"""Whole ONNX models beside ONNX Runtime and OpenVINO. Answers are compared with ONNX Runtime's."""
 
 import importlib
 import os
@@ -12,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import race
-from layers import run_tasks
+import scoring
 from models import Feed, ImageModel, TextModel
 
 # Of the result's norm. In int8, one value that rounds the other way spreads through the later layers.
@@ -20,7 +17,7 @@ TOLERANCES = {"float32": 1e-4, "int8": 0.1}
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
-def _opened(contestant: str, path: str, threads: int) -> Callable[[Feed], np.ndarray]:
+def opened(contestant: str, path: str, threads: int) -> Callable[[Feed], np.ndarray]:
     if contestant == "openvino":
         os.environ["CI"] = "true"  # turns off its telemetry
         core = importlib.import_module("openvino").Core()
@@ -40,8 +37,13 @@ class Network(NamedTuple):
     model: ImageModel | TextModel
 
     def ways(self, contestant: str, threads: int) -> Iterator[race.Way]:
-        run, feeds = _opened(contestant, str(self.model.path()), threads), self.model.feeds()
+        run, feeds = opened(contestant, str(self.model.path()), threads), self.model.feeds()
         yield "", lambda: [run(feed) for feed in feeds][-1], np.array
+
+    def wrong(self, answers: scoring.Answers) -> list[str]:
+        standard = answers["onnxruntime"]
+        allowed = TOLERANCES[self.suite] * np.linalg.norm(standard)
+        return [label for label, y in answers.items() if not np.linalg.norm(y - standard) <= allowed]
 
 
 RESNET_18 = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
@@ -61,16 +63,9 @@ NETWORKS = [
 ]
 
 
-def measure(network: Network, field: list[race.Worker], rounds: int, budget: float) -> dict[str, Any]:
-    network.model.path()  # here, so that no contestant's process loads PyTorch
-    values, seconds = race.race(network, field, rounds, 5 * budget)  # a pass is longer than a layer
-    standard = values["onnxruntime"]
-    allowed = TOLERANCES[network.suite] * np.linalg.norm(standard)
-    wrong = [label for label, y in values.items() if not np.linalg.norm(y - standard) <= allowed]
-    best = min(each for label, each in seconds.items() if label not in ("dispatch", *wrong))
-    is_right = "dispatch" in seconds and "dispatch" not in wrong
-    return race.row(network, seconds, wrong, best / seconds["dispatch"] if is_right else None)
-
-
-if __name__ == "__main__":
-    sys.exit(run_tasks(__doc__, NETWORKS, ["onnxruntime", "openvino"], measure))
+def main() -> int:
+    parser = scoring.options(__doc__, ["onnxruntime", "openvino"], budget=0.3)
+    networks = scoring.chosen(NETWORKS, parser, judge="onnxruntime")
+    for network in networks:
+        network.model.path()  # here, so that no contestant's process loads PyTorch
+    return scoring.status(scoring.score(networks, parser.parse_args()))

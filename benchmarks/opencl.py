@@ -14,8 +14,9 @@ import pyopencl.array
 
 import dispatch
 import race
-from dispatch.bindings.opencl import devices
-from layers import run_tasks
+from dispatch.bindings.opencl import devices, opencl_absence
+import scoring
+from commands import cannot_run_here
 
 TOLERANCE = 1e-4
 ROW_MAJOR, AS_IT_IS, TRANSPOSED, CROSS_CORRELATION = map(ctypes.c_int, (101, 111, 112, 151))
@@ -72,6 +73,9 @@ class Product(NamedTuple):
         operands = (a, 0, k, b, 0, b.shape[1], 0.0, out, 0, n)
         yield way("", functools.partial(clblast, "gemm", *forms, m, n, k, 1.0, *operands), out)
 
+    def wrong(self, answers: scoring.Answers) -> list[str]:
+        return scoring.unlike(answers, "clblast", TOLERANCE)
+
 
 class Convolution(NamedTuple):
     """With channels first, the only order that CLBlast has."""
@@ -100,6 +104,8 @@ class Convolution(NamedTuple):
 
         yield way("", convolve, out)
 
+    wrong = Product.wrong
+
 
 TASKS = [
     Product("square-256", 256, 256, 256),
@@ -117,12 +123,9 @@ TASKS = [
 ]
 
 
-def measure(task: Product | Convolution, field: list[race.Worker], rounds: int, budget: float) -> dict[str, Any]:
-    values, seconds = race.race(task, field, rounds, budget)
-    is_right = abs(values["dispatch"] - values["clblast"]).max() <= TOLERANCE * abs(values["clblast"]).max()
-    speedup = seconds["clblast"] / seconds["dispatch"] if is_right else None
-    return race.row(task, seconds, [] if is_right else ["dispatch"], speedup)
-
-
-if __name__ == "__main__":
-    sys.exit(run_tasks(__doc__, TASKS, ["clblast"], measure))
+def main() -> int:
+    if not ctypes.util.find_library("clblast"):
+        cannot_run_here("This part needs CLBlast, which is libclblast1 in Debian.")
+    if reason := opencl_absence():
+        cannot_run_here(reason)
+    return scoring.run(__doc__, TASKS, ["clblast"])

@@ -4,7 +4,6 @@ Each contestant lives in its own process and is suspended while another is timed
 the cores. Rounds are interleaved; a figure is the best round's median.
 """
 
-import argparse
 import contextlib
 import importlib.util
 import multiprocessing
@@ -16,7 +15,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,21 +24,6 @@ Way = tuple[str, Callable[[], Any], Callable[[Any], np.ndarray]]
 
 THREAD_VARIABLES = ("DISPATCH_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _IMPORT_NAMES = {"clblast": "pyopencl", "opencv": "cv2", "xnnpack": "ai_edge_litert"}
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def add_options(parser: argparse.ArgumentParser, peers: Sequence[str], budget: float) -> None:
-    if peers:
-        parser.add_argument("--peers", nargs="*", choices=peers, default=peers, help="default: all")
-    parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("--budget", type=float, default=budget, help="seconds per variant per round")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
 
 
 def _median_seconds(run: Callable[[], Any], budget: float) -> float:
@@ -120,16 +103,3 @@ def race(task: Any, field: list[Worker], rounds: int, budget: float) -> tuple[di
             for label, median in worker.ask(budget).items():
                 seconds[label] = min(median, seconds.get(label, median))
     return {label: values for answer in answers.values() for label, values in answer.items()}, seconds
-
-
-def ranking(seconds: dict[str, float], wrong: Sequence[str], flops: int) -> str:
-    """Fastest first, in ms and GFLOP/s. `!` marks a wrong answer."""
-    ranked = sorted(seconds.items(), key=lambda item: item[1])
-    return " | ".join(f"{'!' * (label in wrong)}{label} {s * 1e3:.3g}ms {flops / s / 1e9:.0f}G" for label, s in ranked)
-
-
-def row(task: Any, seconds: dict[str, float], wrong: Sequence[str], speedup: float | None) -> dict[str, Any]:
-    """Prints a task's times, and gives them as a row of the figures."""
-    times = " | ".join(f"{'!' * (label in wrong)}{label} {s * 1e3:.3g}ms" for label, s in seconds.items())
-    print(f"{task.suite:14}{task.name:24}{f'{speedup:.2f}x' if speedup else '-':>7}  {times}", flush=True)
-    return {"suite": task.suite, "name": task.name, "seconds": seconds, "wrong": wrong, "speedup": speedup}

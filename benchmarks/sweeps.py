@@ -1,5 +1,6 @@
-"""Our own convolution, with no peer: python benchmarks/sweeps.py [cliffs] [scaling] [memory] [errors]
+"""Our own kernels, with no peer.
 
+peaks    the rate of the easiest product there is, and the share of it that a large one reaches
 cliffs   speed at every channel count from 1 to 130 and every width from 5 to 70, against the size before
 scaling  time against pixels and against threads
 memory   what a 160-cubed volume needs beyond its input and output
@@ -14,6 +15,9 @@ import time
 import numpy as np
 
 import dispatch
+from commands import run_chosen
+from dispatch.calling.operators import describe
+from dispatch.report import limits
 
 RNG = np.random.default_rng(0)
 
@@ -39,6 +43,17 @@ def best_seconds(runs, rounds, repeats=3):
                 run()
                 best[i] = min(best[i], time.perf_counter() - start)
     return best
+
+
+def peaks():
+    for x_type, w_type, dtype in ((np.float32, np.float32, None), (np.uint8, np.int8, np.int32)):
+        x, w = (RNG.integers(0, 100, (2048, 2048)).astype(each) for each in (x_type, w_type))
+        w = dispatch.prepack(w)
+        problem = describe(dispatch.matmul, x, w, dtype=dtype).binding.problem
+        peak = limits.peak(problem)
+        (seconds,) = best_seconds([functools.partial(dispatch.matmul, x, w, dtype=dtype)], rounds=5)
+        share = 2 * problem.macs / seconds / peak.flops
+        print(f"{peak.label}: the peak is {peak.flops / 1e9:.0f} G/s, and a product of side 2,048 reaches {share:.0%}")
 
 
 def cliffs():
@@ -92,14 +107,5 @@ def errors():
             print(f"{dtype.__name__}, {channels} channels, {kernel}x{kernel}: {cells}")
 
 
-if __name__ == "__main__":
-    # Memory is first, because it reads the process's high-water mark.
-    sweeps = {sweep.__name__: sweep for sweep in (memory, cliffs, scaling, errors)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("only", nargs="*", help="default: all")
-    only = parser.parse_args().only
-    if unknown := set(only) - set(sweeps):
-        parser.error(f"there is no sweep called {unknown.pop()}")
-    for name, sweep in sweeps.items():
-        if name in only or not only:
-            sweep()
+def main():
+    return run_chosen(__doc__, [memory, peaks, cliffs, scaling, errors])  # memory reads the process's high-water mark

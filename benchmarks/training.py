@@ -1,6 +1,4 @@
-"""Time transposed and complex convolutions, gradients and a training step beside PyTorch.
-
-python benchmarks/training.py [SUITE_OR_CASE ...]
+"""Transposed and complex convolutions, gradients and a training step, beside PyTorch.
 
 Both get the same plain arrays, in both memory orders. A ratio is PyTorch's better time over our better time.
 """
@@ -17,7 +15,7 @@ import numpy as np
 
 import race
 from cases import first, last
-from layers import run_tasks
+import scoring
 
 TOLERANCE = 1e-4  # of the largest value
 Shape = tuple[int, ...]
@@ -64,6 +62,9 @@ class Layer(NamedTuple):
             }[self.suite]
             yield variant, functools.partial(function, *arguments, **options), np.array
 
+    def wrong(self, answers: scoring.Answers) -> list[str]:
+        return scoring.unlike(answers, "torch/first", TOLERANCE)
+
 
 class Step(NamedTuple):
     """Of examples/train.py: both passes and the update. The weights after the first step are compared."""
@@ -81,6 +82,8 @@ class Step(NamedTuple):
             return
         for variant in ("first", "last"):
             yield variant, *torch_step(train, threads, parameters, images, labels, variant == "last")
+
+    wrong = Layer.wrong
 
 
 def torch_step(
@@ -133,13 +136,5 @@ TASKS = [
 ]
 
 
-def measure(task: Layer | Step, field: list[race.Worker], rounds: int, budget: float) -> dict[str, Any]:
-    values, seconds = race.race(task, field, rounds, budget)
-    standard = values["torch/first"]
-    wrong = [label for label, y in values.items() if not abs(y - standard).max() <= TOLERANCE * abs(standard).max()]
-    theirs, ours = (min(s for label, s in seconds.items() if label.startswith(each.name)) for each in field)
-    return race.row(task, seconds, wrong, None if wrong else theirs / ours)
-
-
-if __name__ == "__main__":
-    sys.exit(run_tasks(__doc__, TASKS, ["torch"], measure))
+def main() -> int:
+    return scoring.run(__doc__, TASKS, ["torch"])

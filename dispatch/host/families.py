@@ -1,6 +1,6 @@
 """How fast each family of processors is, as far as estimates need to know. Nothing is timed at run time.
 
-The rates of Zen 3 and Zen 4 are checked against timings, with benchmarks/choice.py. The others follow from the
+The rates of Zen 3 and Zen 4 are checked against timings, with `python benchmarks choice`. The others follow from the
 published widths of their units and caches. Estimates only rank candidates, so it is the proportions that matter.
 """
 
