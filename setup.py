@@ -21,6 +21,7 @@ from setuptools.command.build_ext import build_ext
 # arrays. The data pointer's place is fixed by NumPy's ABI, since every extension inlines PyArray_DATA.
 GLUE = """
 #include "dispatch.h"
+#include "libraries/libraries.h"
 
 static void *array_data(uintptr_t id) {
     struct array { PyObject_HEAD void *data; };
@@ -105,7 +106,8 @@ class WindowsBuild(build_ext):
 
 
 builder = FFI()
-builder.cdef(re.sub(r"(?m)^#.*$", "", Path("csrc/dispatch.h").read_text()))
+for header in ("csrc/dispatch.h", "csrc/libraries/libraries.h"):
+    builder.cdef(re.sub(r"(?m)^#.*$", "", Path(header).read_text()))
 builder.cdef("".join(f"{prototype};" for prototype in re.findall(r"static ([^{]*) \{", GLUE)))
 builder.set_source(
     "_dispatch_native",

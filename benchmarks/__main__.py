@@ -1,7 +1,7 @@
 """Every figure in the manual. Use an idle machine: one busy core makes the OpenMP peers ten times slower.
 
-    python benchmarks                  all the parts that this machine can run, with their reports in build/figures
-    python benchmarks PART [ARGS ...]  one part; `--help` after it says more
+python benchmarks                  all the parts that this machine can run, with their reports in build/figures
+python benchmarks PART [ARGS ...]  one part; `--help` after it says more
 """
 
 import argparse

@@ -1,6 +1,5 @@
 """How much slower the untuned choice is than the best candidate, over seeded random problems."""
 
-import argparse
 import random
 import statistics
 from collections import defaultdict

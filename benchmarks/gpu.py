@@ -6,7 +6,6 @@ Every contestant gets the same memory and queues on the default stream. A time i
 rounds of back-to-back calls between two CUDA events, so the host's time counts wherever the GPU has to wait for it.
 """
 
-import argparse
 import functools
 import itertools
 import math

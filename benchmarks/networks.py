@@ -2,9 +2,8 @@
 
 import importlib
 import os
-import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

@@ -4,13 +4,11 @@ The limit is 1.2 times the original's time plus 3 µs, for a repeated call and f
 call of a class may take 200 µs more. Arguments pick cases by substring.
 """
 
-import argparse
 import functools
 import itertools
 import math
 import operator
 import statistics
-import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator

@@ -4,7 +4,6 @@ import ctypes
 import ctypes.util
 import functools
 import math
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,9 +13,9 @@ import pyopencl.array
 
 import dispatch
 import race
-from dispatch.bindings.opencl import devices, opencl_absence
 import scoring
 from commands import cannot_run_here
+from dispatch.bindings.opencl import devices, opencl_absence
 
 TOLERANCE = 1e-4
 ROW_MAJOR, AS_IT_IS, TRANSPOSED, CROSS_CORRELATION = map(ctypes.c_int, (101, 111, 112, 151))

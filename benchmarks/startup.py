@@ -70,7 +70,9 @@ def _new_calls() -> list[float]:
     first = [seconds(dispatch.conv2d, x, w) for x in inputs]
     again = [seconds(dispatch.conv2d, x, w) for x in inputs]
     kernels = [np.ones((outputs, 8, 3, 3), np.float32) for outputs in range(9, 40)]
-    classes = [seconds(dispatch.conv2d, inputs[0], each) - seconds(dispatch.conv2d, inputs[0], each) for each in kernels]
+    classes = [
+        seconds(dispatch.conv2d, inputs[0], each) - seconds(dispatch.conv2d, inputs[0], each) for each in kernels
+    ]
     return [float(np.median(np.subtract(first, again))), statistics.median(classes)]
 
 

@@ -7,7 +7,6 @@ memory   what a 160-cubed volume needs beyond its input and output
 errors   each algorithm's largest error, relative to the largest output
 """
 
-import argparse
 import functools
 import resource
 import time

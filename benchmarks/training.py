@@ -6,7 +6,6 @@ Both get the same plain arrays, in both memory orders. A ratio is PyTorch's bett
 import functools
 import importlib
 import runpy
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import race
-from cases import first, last
 import scoring
+from cases import first, last
 
 TOLERANCE = 1e-4  # of the largest value
 Shape = tuple[int, ...]

@@ -2,6 +2,8 @@
 #pragma once
 #include "kernels.h"
 
+enum { LAST_GROUP_AXIS = DSP_GROUP_AXES - 1 };
+
 typedef struct {
     const dsp_plan *plan;
     const dsp_product_kernels *kernels;

@@ -14,7 +14,9 @@ from dispatch.cuda import staging
 from dispatch.cuda.arithmetic import (
     INT8,
     INT8_MULTIPLE,
+    MAX_CUBLAS_SIZE,
     cublas_refusal,
+    cublas_size_refusal,
     operand_type,
     stored_type,
     uses_tf32,
@@ -30,7 +32,6 @@ from dispatch.gpu.geometry import Axis, stack
 from dispatch.problems import MatmulProblem, Operand
 from dispatch.problems.implementation import Arguments, Parameters, Plan
 
-_MAX_SIZE = 2**31 - 1
 _MOST_CALLS = 1024
 
 
@@ -40,7 +41,7 @@ def _form(rows: int, columns: int, row_stride: int, column_stride: int) -> tuple
         (False, (rows, row_stride), (columns, column_stride)),
         (True, (columns, column_stride), (rows, row_stride)),
     ):
-        if (step == 1 or length == 1) and (lines == 1 or length <= pitch <= _MAX_SIZE):
+        if (step == 1 or length == 1) and (lines == 1 or length <= pitch <= MAX_CUBLAS_SIZE):
             return transposed, pitch if lines > 1 else length
     return None
 
@@ -84,7 +85,7 @@ class _Layout(NamedTuple):
         dtype = operand_type(problem)
         x, w = _side(problem.x, dtype, -1), _side(problem.w, dtype, -2)
         rows, batches = stack(dataclasses.replace(problem, x=x.operand, w=w.operand))
-        if rows.size > _MAX_SIZE or not _form(rows.size, problem.depth, rows.x, x.operand.strides[-1]):
+        if rows.size > MAX_CUBLAS_SIZE or not _form(rows.size, problem.depth, rows.x, x.operand.strides[-1]):
             # Matrices that can be read one by one may not make a taller one, as when they overlap.
             height = problem.out.shape[-2]
             batches.append(Axis(rows.size // height, rows.x * height, 0, rows.out * height))
@@ -131,9 +132,8 @@ class Gemm(OnCublas[MatmulProblem]):
             return reason
         if reason := cublas_refusal(problem, problem.out.shape[-1]):
             return reason
-        sizes = (problem.depth, *problem.out.shape[-2:], math.prod(problem.out.shape[:-2]))
-        if max(sizes) > _MAX_SIZE:
-            return "cuBLAS takes sizes below 2³¹."
+        if reason := cublas_size_refusal(problem.depth, *problem.out.shape[-2:], math.prod(problem.out.shape[:-2])):
+            return reason
         if not problem.is_empty and (calls := _Layout.of(problem).calls) > _MOST_CALLS:
             return f"Its batch axes have uneven steps, which would take {calls:,} calls."
         return None

@@ -169,7 +169,7 @@ def _engines(device: int, recipe: Recipe, described: cudnn.Convolution) -> Itera
 
 
 class Graph(_Cudnn):
-    def __init__(self, problem_type: type[Convolving] = ConvProblem) -> None:
+    def __init__(self, problem_type: type[Convolving]) -> None:
         super().__init__("graph", problem_type)
 
     def refusal(self, problem: Convolving) -> str | None:

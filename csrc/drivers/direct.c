@@ -104,7 +104,8 @@ static void multiply_then_finish(const dsp_call *call, char *scratch, const dsp_
     int64_t most = greater(1, SUMS_BYTES / stride / shape->rows) * shape->rows;
     block.store = (dsp_store){.out = sums, .out_stride = stride, .partial_stride = whole->store.partial_stride};
     for (int64_t left = whole->row_count; left; left -= block.row_count, skip_rows(&rest, block.row_count)) {
-        block.row_count = left <= most ? left : left < most + shape->rows ? left / 2 : most;
+        const bool would_leave_a_sliver = most < left && left < most + shape->rows;
+        block.row_count = would_leave_a_sliver ? left / 2 : lesser(left, most);
         block.rows = rest.rows, block.store.partial = rest.store.partial;
         call->kernels->multiply(&block);
         dsp_store store = rest.store;
@@ -126,7 +127,7 @@ static void find_panels(const dsp_call *call, dsp_worker *worker, const direct_j
     char *panels = worker->scratch + state->panels_at;
     product->panels = product->upcoming = panels;
     /* In a dense stack of matrices that each take one sweep, the next is what gets packed next. */
-    int64_t step = plan->w.group[DSP_GROUP_AXES - 1];
+    int64_t step = plan->w.group[LAST_GROUP_AXIS];
     if (step == count_taps(plan) * chunk_inputs(plan, chunk) * product->columns)
         product->upcoming = job->group.w + step * size_of(plan->w.type);
     if (replaces(&worker->weights_key, (job->group.weights * state->chunks + chunk) * plan->outputs + column))

@@ -201,8 +201,11 @@ static int suitable_maths(const dsp_planner *planner, dsp_math *maths) {
     if (maths[0] == DSP_MATH_I16 && is_byte(problem->x.type) && is_byte(problem->w.type))
         for (dsp_math math = DSP_MATH_I8; math <= DSP_MATH_I8_TILES; math++)
             if (planner->cpu->shapes[math]) maths[count++] = math;
-    for (int i = 0; i < count; i++)
-        if (planner->contender->math == 1 + (int)maths[i]) return maths[0] = maths[i], 1;
+    for (int i = 0; i < count; i++) {
+        if (planner->contender->math != 1 + (int)maths[i]) continue;
+        maths[0] = maths[i]; /* tuning has chosen it */
+        return 1;
+    }
     return count;
 }
 
@@ -218,8 +221,9 @@ const char *dsp_plan_direct(dsp_planner *planner) {
     const dsp_problem *problem = planner->problem;
     dsp_plan *best = planner->plan, nests[2];
     nests[0] = *best;
+    const char *refusal = NULL;
     if (problem->kind == DSP_CONVOLUTION) dsp_nest_convolution(problem, &nests[0]);
-    const char *refusal = problem->kind == DSP_CONVOLUTION ? NULL : dsp_nest_product(problem, &nests[0], false);
+    else refusal = dsp_nest_product(problem, &nests[0], false);
     if (refusal) return refusal;
     int orientations = 1;
     nests[1] = *best;

@@ -20,6 +20,7 @@ static const char *nest(dsp_planner *planner, bool swapped) {
     const char *refusal = problem->kind == DSP_CONVOLUTION ? dsp_nest_pointwise(problem, plan)
                                                            : dsp_nest_product(problem, plan, swapped);
     if (refusal) return refusal;
+    if (count_pixels(plan) > MAX_ROWS && problem->quant) return "With zero points or scales it serves up to 32 rows.";
     if (count_pixels(plan) > MAX_ROWS) return "It serves products with up to 32 rows or columns.";
     if (plan->w.channel != 1 && plan->w.outer != 1)
         return "The larger operand has neither its rows nor its columns contiguous.";
@@ -76,7 +77,8 @@ const char *dsp_plan_few_rows(dsp_planner *planner) {
     if (!by_column) splits = lesser(splits, divide_up(plan->outputs, 512 / size));
     int64_t cached_sums = planner->cpu->l1_bytes / tile->lane_bytes / (rows == 1 ? 1 : 4);
     int64_t limit = lesser(divide_up(plan->outputs, splits), cached_sums);
-    plan->block_inputs = lesser(plan->inputs, by_column ? COLUMN_DEPTH : rows <= DSP_FEW ? LINE_DEPTH : REREAD_DEPTH);
+    int64_t depth_by_line = rows <= DSP_FEW ? LINE_DEPTH : REREAD_DEPTH;
+    plan->block_inputs = lesser(plan->inputs, by_column ? COLUMN_DEPTH : depth_by_line);
     if (rows > DSP_FEW) {
         limit = lesser(limit, planner->cpu->l2_bytes / 2 / (plan->block_inputs * size));
         double per_chunk = 100 + 2.5 * rows * plan->outputs / tile->lanes;

@@ -14,7 +14,7 @@ typedef struct {
 static int64_t vector_bytes(const dsp_plan *plan) { return shape_of(plan)->lanes * (int64_t)sizeof(int32_t); }
 
 static offsets_layout lay_out(const dsp_plan *plan) {
-    int64_t pixels = plan->block[0] * plan->block[1] * plan->block[2] * plan->block[3];
+    int64_t pixels = product_of_four(plan->block);
     int64_t line = round_up(plan->sweep_outputs * sizeof(int32_t), DSP_LINE);
     offsets_layout at = {.terms = DSP_LINE};
     at.starts = at.terms + 2 * line;

@@ -83,7 +83,7 @@ static const char *find_lines(const dsp_call *call, int64_t line, dsp_window *wi
         if (i) window->repeats = count_alike(plan, &plan->axis[i], output, taps, most);
     }
     window->repeat_step = plan->axis[1].stride * plan->x.axis[1] * size;
-    offset += take_digit(&line, plan->groups[DSP_GROUP_AXES - 1]) * plan->x.group[DSP_GROUP_AXES - 1];
+    offset += take_digit(&line, plan->groups[LAST_GROUP_AXIS]) * plan->x.group[LAST_GROUP_AXIS];
     return call->x + (offset + line * plan->x.outer) * size;
 }
 
@@ -130,7 +130,7 @@ static dsp_matrix gather_rows(const dsp_call *call, char *scratch, int64_t first
     dsp_window window = {.count[2] = 1, .sums_stride = state->row_stride};
     double divisor;
     if (plan->in_place) {
-        int64_t stride = (dsp_count_groups(plan) > 1 ? plan->x.group[DSP_GROUP_AXES - 1] : plan->x.outer) * size;
+        int64_t stride = (dsp_count_groups(plan) > 1 ? plan->x.group[LAST_GROUP_AXIS] : plan->x.outer) * size;
         return (dsp_matrix){call->x + first * stride + skipped, type, stride, size};
     }
     for (int64_t row = 0; row < rows;) {

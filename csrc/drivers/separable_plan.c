@@ -6,6 +6,10 @@ enum { MOST_CHANNELS = 48 };
 enum { ROW_BYTES = 1024 /* starting a row of an array costs as much as reading this much of it */ };
 #define MOST_STAGED_BYTES 0x1p24
 
+static uint64_t with_axis(uint64_t chosen, const dsp_loop *loop) {
+    return __builtin_popcountll(chosen) < DSP_SWEEP_LOOPS ? chosen | UINT64_C(1) << loop->axis : chosen;
+}
+
 /* The loops of a block are those with a pass, the fastest of out and of x, and then the innermost others. */
 static const char *nest(const dsp_problem *problem, dsp_plan *plan) {
     dsp_sweep *sweep = &plan->separable.sweep;
@@ -18,8 +22,9 @@ static const char *nest(const dsp_problem *problem, dsp_plan *plan) {
     for (int i = 0; i < count; i++)
         if (magnitude(loops[i].x) <= magnitude(loops[fastest].x)) fastest = i;
     uint64_t chosen = filtered;
-    for (int turn = -2; turn < count && count && __builtin_popcountll(chosen) < DSP_SWEEP_LOOPS; turn++)
-        chosen |= UINT64_C(1) << loops[turn == -2 ? count - 1 : turn == -1 ? fastest : count - 1 - turn].axis;
+    /* Beside the filtered axes, as there is room: the result's last, x's fastest, then the others from the last. */
+    if (count) chosen = with_axis(with_axis(chosen, &loops[count - 1]), &loops[fastest]);
+    for (int i = count; i--;) chosen = with_axis(chosen, &loops[i]);
 
     int64_t *sizes = plan->separable.sizes, *out = plan->separable.out;
     for (int unused = 0; unused < a; unused++) sizes[unused] = 1;

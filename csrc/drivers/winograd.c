@@ -26,17 +26,17 @@ static int64_t locate_tile(const dsp_axis *axis, int64_t tiles, int64_t index, i
 static void prepare(dsp_plan *plan) {
     winograd_state *state = (winograd_state *)plan->derived;
     const dsp_tile_shape *shape = shape_of(plan);
-    state->planes = 1, state->folded_taps = plan->axis[0].kernel, state->tile_count = plan->images;
+    state->planes = 1, state->folded_taps = folded_taps(plan), state->tile_count = plan->images;
     for (int i = 0; i < 3; i++) state->tile_count *= state->tiles[i] = count_tiles(&plan->axis[i]);
     for (int i = 0; i < 2; i++) {
         const dsp_axis *axis = &plan->axis[1 + i];
         state->outputs[i] = (int)axis->tile;
         state->planes *= state->points[i] = (int)count_points(axis);
-        if (axis->tile == 1) state->folded_taps *= axis->kernel;
     }
     int64_t lane = size_of(shape->sum_type), width = plan->sweep_outputs, tiles = plan->block[3];
     state->depth = round_up(divide_up(staged_inputs(plan), shape->group), shape->depth_multiple);
-    state->plane_depth = state->folded_taps * state->depth | (state->depth >= 64);
+    state->plane_depth = state->folded_taps * state->depth;
+    if (state->depth >= 64 && state->plane_depth % 2 == 0) state->plane_depth++;
     state->column_bytes = state->planes * state->plane_depth * lane;
     state->channel_bytes = round_up(state->depth, shape->lanes) * lane;
     state->tile_stride = state->folded_taps * state->channel_bytes;

@@ -31,6 +31,10 @@ INLINE int64_t count_input_phases(const dsp_plan *plan) {
 INLINE int64_t staged_inputs(const dsp_plan *plan) { return plan->inputs * count_input_phases(plan); }
 INLINE int64_t staged_stride(const dsp_axis *axis) { return has_input_phases(axis) ? 1 : axis->stride; }
 
+INLINE int64_t folded_taps(const dsp_plan *plan) {
+    return plan->axis[0].kernel * (plan->axis[1].tile == 1 ? plan->axis[1].kernel : 1);
+}
+
 INLINE int64_t count_points(const dsp_axis *axis) {
     return axis->tile == 1 ? 1 : (axis->tile - 1) * staged_stride(axis) + phase_taps(axis);
 }

@@ -13,10 +13,6 @@ typedef struct {
     double depth, tile_bytes, weights_bytes;
 } tiling;
 
-static int64_t folded_taps(const dsp_plan *plan) {
-    return plan->axis[0].kernel * (plan->axis[1].tile == 1 ? plan->axis[1].kernel : 1);
-}
-
 /* Narrow groups side by side in one panel, with zeros off the diagonal. Plain sums cannot do this, since a zero times
  * Inf would reach another group. Here that call is redone anyway. */
 static void merge_groups(dsp_plan *plan, int64_t width) {
@@ -119,7 +115,6 @@ static void choose_tile(dsp_axis *axis, int tile) {
 }
 
 static bool has_transform(const dsp_problem *problem, const dsp_axis *axis) {
-    if (axis->stride > 1 && axis->dilation > 1) return false;
     if (axis->kernel == 3) return axis->stride == 1 || (axis->stride == 2 && axis->tile == 2);
     if (is_integer(problem->sum_type) || staged_stride(axis) > 1) return false;
     return count_points(axis) == 4 ? phase_taps(axis) > 1 : count_points(axis) == 6;
@@ -127,8 +122,10 @@ static bool has_transform(const dsp_problem *problem, const dsp_axis *axis) {
 
 static const char *refusal_of(const dsp_problem *problem, const dsp_plan *plan) {
     const dsp_axis *last = &plan->axis[2];
+    if (last->stride > 1 && last->dilation > 1) return "Along the last axis it takes a stride or a dilation, not both.";
     if (!has_transform(problem, last)) {
-        if (last->tile == 4) return "It needs a kernel 3 wide, with stride 1, along the last axis, or 3 strides wide.";
+        if (last->tile == 4)
+            return "Along the last axis it needs 3 taps at stride 1, or for floats a kernel 3 strides wide.";
         return "Along the last axis it needs 3 taps at stride 1 or 2, or for floats a kernel 2 to 5 strides wide.";
     }
     for (int a = 1; a < 3 && has_phases(plan); a++)

@@ -95,6 +95,21 @@ static void keep_values(prepared *ready, const dispatch_layer *layer) {
     ready->packed = next;
 }
 
+static bool overlaps_layer(extent written, const dispatch_layer *layer) {
+    const int32_t w_shape[4] = {layer->outputs, one_for_0(layer->windows[0].kernel),
+                                one_for_0(layer->windows[1].kernel), layer->x_shape[3] / one_for_0(layer->groups)};
+    const extent read[] = {
+        {layer, sizeof *layer},
+        {layer->w, bytes_of(w_shape, layer->w_type)},
+        {layer->bias, bytes_by_channel(layer, layer->bias)},
+        {layer->scales, bytes_by_channel(layer, layer->scales)},
+        {layer->w_zero_points, bytes_by_channel(layer, layer->w_zero_points)},
+    };
+    for (size_t i = 0; i < sizeof read / sizeof *read; i++)
+        if (overlap(written, read[i])) return true;
+    return false;
+}
+
 const char *dispatch_measure(const dispatch_layer *layer, dispatch_sizes *sizes) {
     dsp_plan plan;
     return sizes ? measure(layer, &plan, sizes) : "sizes is NULL.";
@@ -108,8 +123,10 @@ const char *dispatch_prepare(const dispatch_layer *layer, void *plan, size_t pla
     if (refusal) return refusal;
     if (!plan) return "plan is NULL.";
     if (plan_bytes < made.sizes.plan_bytes) return "plan_bytes is less than dispatch_measure asked for.";
-    if (overlap((extent){plan, made.sizes.plan_bytes}, (extent){scratch, made.sizes.scratch_bytes}))
-        return "scratch overlaps the plan.";
+    const extent kept = {plan, made.sizes.plan_bytes}, work = {scratch, made.sizes.scratch_bytes};
+    if (overlap(kept, work)) return "scratch overlaps the plan.";
+    if (overlaps_layer(kept, layer)) return "plan overlaps the layer, or an array that it points to.";
+    if (overlaps_layer(work, layer)) return "scratch overlaps the layer, or an array that it points to.";
 
     made.parts = one_for_0(layer->parts);
     made.x_type = layer->x_type, made.out_type = layer->out_type, made.residual_type = layer->residual_type;

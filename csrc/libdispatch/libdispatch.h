@@ -86,7 +86,7 @@ typedef struct {
 const char *dispatch_measure(const dispatch_layer *layer, dispatch_sizes *sizes);
 
 /* Makes a plan, which holds its own copy of all that the layer points to. It cannot be moved or saved. To be rid of
- * it, reuse or free its memory. Neither `plan` nor `scratch` need be aligned. */
+ * it, reuse or free its memory. Neither `plan` nor `scratch` need be aligned, and they overlap nothing else. */
 const char *dispatch_prepare(const dispatch_layer *layer, void *plan, size_t plan_bytes, void *scratch,
                              size_t scratch_bytes);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels.h"
+#include "libraries.h"
 
 enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, FIXED_OFFSET = 173 };
 enum { CHUNK = 256 }; /* matrices per call of MKL's batch routine, whose pointers lie on the stack */

@@ -7,7 +7,7 @@
 
 #include "../../dispatch/bindings/cublas_declarations.h"
 #include "../../dispatch/bindings/cudnn_declarations.h"
-#include "dispatch.h"
+#include "libraries.h"
 
 #define CALL(table, function) ((__typeof__(function) *)(table)->function)
 

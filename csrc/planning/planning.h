@@ -40,7 +40,6 @@ dsp_planning dsp_plan_direct, dsp_plan_depthwise, dsp_plan_winograd, dsp_plan_pl
     dsp_plan_attention, dsp_plan_layer_norm, dsp_plan_quantize, dsp_plan_chain, dsp_plan_lines;
 
 #define UNIT_AXIS ((dsp_axis){.size = 1, .outputs = 1, .kernel = 1, .stride = 1, .dilation = 1, .tile = 1})
-#define LAST_GROUP_AXIS (DSP_GROUP_AXES - 1)
 
 enum { JOBS_PER_THREAD = 8 };  /* enough that a thread that starts late, or is slowed, holds nobody up */
 enum { MOST_JOB_CYCLES = 10000000 }; /* where a shorter job costs nothing more */

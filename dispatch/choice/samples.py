@@ -62,7 +62,9 @@ def _placed(memory: Array, operand: Operand) -> Array:
 
 
 def _quant(problem: ProductProblem) -> Quant:
-    points: dict[str, Any] = {"x_zero_point": _middle(problem.x.dtype) + 3, "w_zero_point": _middle(problem.w.dtype)}
+    # A GPU's libraries take no zero points, and would never be timed with one.
+    x_zero_point = _middle(problem.x.dtype) + (3 if problem.device.is_host else 0)
+    points: dict[str, Any] = {"x_zero_point": x_zero_point, "w_zero_point": _middle(problem.w.dtype)}
     if not problem.epilogue.scaled:
         return Quant(**points)
     # These leave the results about as spread out as the operands.

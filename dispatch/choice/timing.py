@@ -192,13 +192,17 @@ def _trials(selection: Selection) -> Iterator[Trial]:
         yield Trial(entry, refusal)
 
 
+def _best_seconds(trials: list[Trial]) -> float:
+    return min((trial.seconds for trial in in_the_running(trials)), default=0)
+
+
 def _contenders(trials: list[Trial], favourite: Trial) -> list[Trial]:
-    best = min((trial.seconds for trial in in_the_running(trials)), default=0)
+    best = _best_seconds(trials)
     return [trial for trial in trials if trial.times and (trial is favourite or trial.seconds <= CONTENDING * best)]
 
 
 def _unlucky(trials: list[Trial], favourite: Trial) -> list[Trial]:
-    best = min((trial.seconds for trial in in_the_running(trials)), default=0)
+    best = _best_seconds(trials)
     siblings = [trial for trial in trials if trial.family == favourite.family and trial is not favourite]
     return [trial for trial in siblings if CONTENDING * best < trial.seconds <= min(UNLUCKY * best, LONG_SECONDS)]
 

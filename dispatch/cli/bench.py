@@ -137,7 +137,7 @@ def bench(workload: Workload, save: bool) -> Outcome:
     _warn_if_long(layers)
     rows: list[Row] = []
     saves: list[OSError | None] = []
-    notes = list(workload.notes)
+    notes, interrupted = list(workload.notes), True
     with suppress(KeyboardInterrupt), closing(_with_progress(layers)) as each_layer:
         for layer in each_layer:
             if (request := layer.request) is None:
@@ -146,9 +146,11 @@ def bench(workload: Workload, save: bool) -> Outcome:
                 trials = _tuned(request.problem, saves) if save else measure(Selection(*request))
                 rows.append(_row(layer.row, request, trials))
         notes += [run() for run in workload.whole_runs]
-    interrupted = len(rows) < len(layers)
-    notes += [f"Interrupted after {len(rows)} of {len(layers)} problems."] * interrupted
-    notes += [f"Saved the winners of {saves.count(None)} of {len(layers)} problems."] * save
+        interrupted = False
+    if interrupted:
+        notes.append(f"Interrupted after {len(rows)} of {len(layers)} problems.")
+    if save:
+        notes.append(f"Saved the winners of {saves.count(None)} of {len(layers)} problems.")
     hardware = hardware_of(layer.request.problem.device for layer in layers if layer.request is not None)
     report = Report("bench", workload.title, rows, hardware, workload.uncounted, notes)
     return Outcome(report, interrupted, next(filter(None, saves), None))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -37,7 +38,9 @@ def _axes(name: str, order: str | Shape, letters: str, ndim: int) -> Shape:
     axes = tuple(named.get(order) or map(letters.find, order)) if isinstance(order, str) else order
     if sorted(axes) != list(range(ndim)):
         given = order if isinstance(order, str) else list_text(order)
-        raise ValueError(f"--{name}-order must be C, F or the axes 0 to {ndim - 1}, slowest first, not {given}")
+        lettered = f" or the letters {letters.upper()}" if len(letters) == ndim else ""
+        choices = f"C, F or the axes 0 to {ndim - 1}{lettered}"
+        raise ValueError(f"--{name}-order must be {choices}, slowest first, not {given}")
     return axes
 
 
@@ -52,23 +55,29 @@ def _operand(name: str, shape: Shape, dtype: DType, options: dict[str, Any], let
     return phantom(shape, dtype, strides)
 
 
+def _letters(words: Words, traits: Traits, options: dict[str, Any]) -> tuple[str, str]:
+    """The names of the axes of the first operand, and of the others."""
+    named_rank, ndim = re.search(r"(?:conv|transpose|pool)([123])d", words.op), len(words.shapes[0])
+    rank = int(named_rank[1]) if named_rank else ndim - 2
+    spatial = "dhw"[-rank:]
+    data = options.get("layout", f"nc{spatial}")
+    if ndim == rank + 1:
+        data = data.removeprefix("n")
+    if "x" in traits.data and not traits.has_recipe:  # the second is data too
+        return data, data
+    channels = "io" if "transpose" in words.op else "oi"
+    return data, options.get("kernel_layout", channels + spatial)
+
+
 def _operands(words: Words, traits: Traits, types: list[DType], options: dict[str, Any]) -> list[Array]:
-    spatial = "dhw"[2 - len(words.shapes[0]) :]
-    x = _operand("x", words.shapes[0], types[0], options, options.get("layout", f"nc{spatial}"))
+    x_letters, letters = _letters(words, traits, options)
+    x = _operand("x", words.shapes[0], types[0], options, x_letters)
     if len(words.shapes) == 1:
         return [x]
     w_type = types[min(len(types) - 1, 1)]
-    letters = options.get("kernel_layout", f"{'io' if 'transpose' in words.op else 'oi'}{spatial}")
-    if "x" in traits.data and not traits.has_recipe:  # the second is data too
-        letters = options.get("layout", f"nc{spatial}")
     if not (traits.prepacks and options.pop("prepack", False)):
-        return [
-            x,
-            *(
-                _operand(name, shape, w_type, options, letters)
-                for name, shape in zip("wv", words.shapes[1:], strict=False)
-            ),
-        ]
+        others = zip("wv", words.shapes[1:], strict=False)
+        return [x, *(_operand(name, shape, w_type, options, letters) for name, shape in others)]
     if "w_order" in options or "w_strides" in options:
         raise ValueError("--prepack copies the weights in C order, so --w-order and --w-strides have no meaning")
     return [x, without_copying(_operand("w", words.shapes[1], w_type, options, ""))]
@@ -79,12 +88,14 @@ def _check_words(words: Words) -> None:
         hint = suggestion(words.op, OPERATORS) or "; `dispatch bench --help` lists them"
         raise ValueError(f"there is no operator {words.op!r}{hint}")
     traits, parameters = OPERATORS[words.op]._traits, inspect.signature(OPERATORS[words.op]).parameters
-    shapes, types = traits.operands, len(words.shapes) + bool({"dtype", "output"} & {*parameters, *traits.keywords})
-    if not shapes <= len(words.shapes) <= max(shapes, len(traits.data)):
-        hint = ": write a line for each pair" * (words.op == "einsum" and len(words.shapes) > 2)
+    least, most, count = traits.operands, max(traits.operands, len(traits.data)), len(words.shapes)
+    if not least <= count <= most:
+        wanted = {(1, 1): "one shape", (1, 2): "one or two shapes", (2, 2): "two shapes", (2, 3): "two or three shapes"}
+        hint = ": write a line for each pair" if words.op == "einsum" and count > 2 else ""
         raise ValueError(
-            f"{words.op} takes {'two shapes' if shapes == 2 else 'one shape'}, not {len(words.shapes)}{hint}"
+            f"{words.op} takes {wanted.get((least, most), f'{least} to {most} shapes')}, not {count}{hint}"
         )
+    types = count + 1 if {"dtype", "output"} & {*parameters, *traits.keywords} else count
     if len(given := words.options.get("dtype", ())) > types:
         raise ValueError(f"--dtype lists at most {types} for {words.op}, not {list_text(given)}")
 

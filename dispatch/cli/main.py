@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib
 import io
 import json
 import os
@@ -18,9 +17,8 @@ from typing import Any, NoReturn, TypeVar
 from rich.console import Console
 
 import dispatch
-from dispatch.cli import bench, cache, info, run, words, workload
-from dispatch.cli.lines import SETTINGS, read_line
-from dispatch.cli.workload import Workload
+from dispatch.cli import bench, cache, info, run, words
+from dispatch.cli.inputs import input_first, workload_of
 from dispatch.core import settings
 from dispatch.host.files import replace_text
 from dispatch.report import formats, terminal
@@ -103,81 +101,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _model(path: Path, arguments: argparse.Namespace, defaults: dict[str, Any]) -> Workload:
-    try:
-        reader = importlib.import_module("dispatch.cli.onnx_layers")
-    except ModuleNotFoundError as error:
-        raise ValueError(f"reading {path} needs {error.name}: install the `onnx` extra") from None
-    model: Workload = reader.from_model(path, arguments.shape, arguments.input, defaults)
-    return model
-
-
-def _is_line(given: list[str]) -> bool:
-    """Whether the words are a problem line, right or wrong, and not a file's name and settings."""
-    if not given or given[0].startswith("--"):
-        return False
-    first, second = words.tidy(given[0]), words.tidy("".join(given[1:2]))
-    if re.match(r"[\[(]?[0-9]", second):
-        return True
-    has_shape = re.match(r"\S+ [\[(]?[0-9]+[x,]", first) is not None
-    return not os.path.exists(given[0]) and (has_shape or first.split(" ")[0] in words.OPERATORS)
-
-
-def _defaults(given: list[str]) -> dict[str, Any]:
-    """The settings for lines that give none. A wrong value is the command's mistake, and not the first line's."""
-    rest = words.split(" ".join(["-", *given]))
-    if rest.shapes or rest.options.keys() - SETTINGS:
-        raise ValueError("a file or the tour takes only --device, --threads and --precision of a problem's options")
-    read_line("softmax 1", rest.options)
-    return rest.options
-
-
-def _input_first(given: list[str]) -> list[str]:
-    """Options may also stand before the operator or the file."""
-    at = 0
-    while at < len(given) and given[at].startswith("--"):
-        at += 1 + words.is_value(given[at], "".join(given[at + 1 : at + 2]))
-    return given[at:] + given[:at]
-
-
-def _take_thread_counts(given: list[str]) -> tuple[list[str], list[int]]:
-    """Takes out `--threads 1,2`. A single count stays for the line's reader."""
-    text = "\0".join(given)
-    found = re.search(r"(?:^|[\0 ])(?:--)?threads[\0 =]([0-9]+(?:,[\0 ]?[0-9]+)+)(?=$|[\0 ])", text, re.IGNORECASE)
-    if found is None:
-        return given, []
-    rest = (text[: found.start()] + text[found.end() :]).split("\0")
-    return list(filter(None, rest)), list(dict.fromkeys(map(int, re.findall("[0-9]+", found[1]))))
-
-
-def _reader(arguments: argparse.Namespace, given: list[str]) -> Callable[[dict[str, Any]], Workload]:
-    """What makes the workload, from settings beyond those in `given`."""
-    path = Path(given[0]) if given and not given[0].startswith("--") else None
-    if path is not None and path.suffix.lower() == ".onnx":
-        return lambda more: _model(path, arguments, _defaults(given[1:]) | more)
-    if arguments.shape or arguments.input:
-        option = "--shape" if arguments.shape else "--input"
-        raise ValueError(f"{option} sets an input of an ONNX model, so it needs a file that ends in .onnx")
-    if _is_line(given):
-        return functools.partial(workload.from_line, " ".join(given))
-    if path is None and arguments.command == "flops":
-        raise ValueError("flops needs a problem line, a workload file or an ONNX model (see `dispatch flops --help`)")
-    defaults = _defaults(given if path is None else given[1:])
-    title = "A tour" if path is None else "standard input" if path == workload.STANDARD_INPUT else str(path)
-    lines = bench.TOUR.splitlines() if path is None else workload.read_file(path)
-    return lambda more: workload.from_lines(title, lines, defaults | more)
-
-
-def _workload(arguments: argparse.Namespace, given: list[str]) -> Workload:
-    given, counts = _take_thread_counts(given)
-    if counts and arguments.command == "flops":
-        raise ValueError("several thread counts belong to bench and tune: flops runs nothing")
-    for count in counts:
-        _defaults(["--threads", str(count)])
-    read = _reader(arguments, given)
-    return workload.on_each_thread_count(read, counts) if counts else read({})
-
-
 def _check_output(output: Path, given: list[str]) -> None:
     """Fail before a long run, and never overwrite the input."""
     if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
@@ -196,7 +119,7 @@ def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
     write = formats.writer(name)
     if output is not None:
         _check_output(output, given)
-    work = _workload(arguments, given)
+    work = workload_of(arguments, given)
     if arguments.command == "flops":
         rows = [layer.row for layer in work.layers]
         outcome = bench.Outcome(Report("flops", work.title, rows, None, work.uncounted, work.notes), False, None)
@@ -211,14 +134,19 @@ def _count_or_bench(arguments: argparse.Namespace, given: list[str]) -> int:
         _complain(f"{each.name}, on {row.problem}: {each.refusal}")
     if outcome.failure is not None:
         _complain(str(outcome.failure))
-    return WRONG_ANSWER if wrong else INTERRUPTED if outcome.interrupted else MISTAKE if outcome.failure else 0
+    if wrong:
+        return WRONG_ANSWER
+    if outcome.interrupted:
+        return INTERRUPTED
+    return MISTAKE if outcome.failure else 0
 
 
 def _program(argv: list[str]) -> Callable[[], None]:
     """Everything after the script or the module is the program's own, whatever it looks like."""
     at = 1
     while at < len(argv) and argv[at].startswith("-"):
-        option, at = argv[at], at + 1 + (argv[at] in ("--report", "-m"))
+        option = argv[at]
+        at += 2 if option in ("--report", "-m") else 1
         if option.startswith("-m") or option == "--":
             break
     arguments, rest = _parser().parse_args([each for each in argv[:at] if each != "--"]), argv[at:]
@@ -227,12 +155,13 @@ def _program(argv: list[str]) -> Callable[[], None]:
     report = arguments.report
     if report not in (None, run.STANDARD_ERROR):
         formats.check_installed(formats.format_of(report))
-        _check_output(report, rest[:1] * (arguments.module is None))
+        _check_output(report, rest if arguments.module is None else [])
         report = report.absolute()  # the program may change its folder
-    title, starter = (
-        (rest.pop(0), run.script_starter) if arguments.module is None else (arguments.module, run.module_starter)
-    )
-    return functools.partial(run.run, starter(title, rest), title, report, _complain)
+    if arguments.module is None:
+        title, start = rest[0], run.script_starter(rest[0], rest[1:])
+    else:
+        title, start = arguments.module, run.module_starter(arguments.module, rest)
+    return functools.partial(run.run, start, title, report, _complain)
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -242,7 +171,7 @@ def _run(argv: Sequence[str]) -> int:
     )
     settings.current()  # a wrong environment variable is reported as such, before any line is blamed
     if arguments.command in ("bench", "tune", "flops"):
-        return _count_or_bench(arguments, _input_first(given))
+        return _count_or_bench(arguments, input_first(given))
     if given:
         parser.error(f"unrecognized arguments: {' '.join(given)}")
     if arguments.command == "cache":

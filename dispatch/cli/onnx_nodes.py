@@ -8,16 +8,7 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, helper
 
-from dispatch.onnx.loading import in_order
-
-
-def is_standard(node: NodeProto) -> bool:
-    return node.domain in ("", "ai.onnx")
-
-
-def name_of(node: NodeProto) -> str:
-    """Protobuf gives bytes for text that is not UTF-8."""
-    return str(node.name or "".join(node.output[:1]))
+from dispatch.onnx.loading import in_order, name_of
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

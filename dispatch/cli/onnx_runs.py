@@ -20,6 +20,7 @@ from dispatch.core.errors import UnsupportedError
 from dispatch.devices import CPU
 from dispatch.onnx.interface import Interface
 from dispatch.onnx.session import InferenceSession, compiled
+from dispatch.report.columns import threads_text
 
 
 def read_feed(options: list[str]) -> dict[str, Array]:
@@ -65,6 +66,6 @@ def time_model(path: Path, tensors: Tensors, feed: Mapping[str, Array], defaults
             feed = feed or {each.name: _sample(tensors, each.name) for each in session.get_inputs()}
             session.run(None, feed)
             seconds, threads = median_seconds(CPU, lambda: session.run(None, feed)), settings.current().threads
-    except (ValueError, UnsupportedError, MemoryError, KeyError) as error:
+    except (ValueError, MemoryError, KeyError) as error:
         return f"The whole model was not timed: {error}"
-    return f"The whole model takes {seconds * 1e3:,.3f} ms on the CPU with {threads} thread{'s' * (threads > 1)}."
+    return f"The whole model takes {seconds * 1e3:,.3f} ms on the CPU with {threads_text(threads)}."

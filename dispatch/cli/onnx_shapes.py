@@ -16,9 +16,10 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from dispatch.cli.onnx_nodes import attributes, branch_taken, in_running_order, is_standard, name_of, subgraphs
+from dispatch.cli.onnx_nodes import attributes, branch_taken, in_running_order, subgraphs
 from dispatch.cli.onnx_windows import WINDOWED, result_shape
 from dispatch.core.arrays import Array, Shape
+from dispatch.onnx.loading import is_standard, name_of
 from dispatch.problems.notation import shape_text
 
 _MAX_VALUES = 64  # in a tensor that is worth evaluating because a shape may depend on it
@@ -63,7 +64,7 @@ class Tensors:
         """`observed` holds values from a run."""
         graph, self._observed = model.graph, observed
         self.nodes: list[NodeProto] = []  # as they run
-        self.opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+        self.opset = max((each.version for each in model.opset_import if is_standard(each)), default=0)
         self.shapes: dict[str, Shape] = {}
         self.types: dict[str, int] = {}
         self.origins: dict[str, str] = {}  # of each constant: the stored tensor that it is made from
@@ -122,7 +123,7 @@ class Tensors:
             if any(isinstance(each, int) and each != size for each, size in pairs):
                 self._declared = {}  # they are the shapes for another input
         for name, kind in inputs.items():
-            known = given.get(name) or _static(kind, self._symbols)
+            known = given[name] if name in given else _static(kind, self._symbols)
             if known is not None:
                 self.shapes[name], self.types[name] = known, kind.tensor_type.elem_type
             elif kind.HasField("tensor_type"):

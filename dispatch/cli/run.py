@@ -60,7 +60,8 @@ def script_starter(script: str, arguments: list[str]) -> Callable[[], Any]:
     path = SYSTEM.script_path(script)
     if pkgutil.get_importer(path) is not None:
         _new_main(path, [script, *arguments])
-        sys.path[: sys.path[0] == path] = [path]
+        if sys.path[0] != path:  # under -P, `_new_main` leaves the path alone
+            sys.path.insert(0, path)
         return functools.partial(_run_as_main, "__main__", False)
     with io.open_code(path) as file:
         source = file.read()

@@ -20,7 +20,7 @@ from dispatch.core.arrays import Shape
 from dispatch.core.dtypes import DType, is_numeric
 from dispatch.devices import Device, numbered
 
-for _public_name in dispatch.__all__:  # loading them fills the registry
+for _public_name in dir(dispatch):  # loading them fills the registry
     getattr(dispatch, _public_name)
 
 MAX_LINE = 2000

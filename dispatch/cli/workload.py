@@ -14,6 +14,7 @@ from typing import Any
 from dispatch.cli.lines import Request, read_line
 from dispatch.cli.words import visible
 from dispatch.problems import MatmulProblem, Problem, ProductProblem, WeightGradientProblem
+from dispatch.report.columns import threads_text
 from dispatch.report.model import Row, Uncounted
 
 MAX_FILE_BYTES = 4 << 20
@@ -45,7 +46,8 @@ def _parameters(problem: Problem) -> int:
     if isinstance(problem, WeightGradientProblem):
         return problem.out.size
     is_weight = problem.prepacked or problem.op == "dense" or not isinstance(problem, MatmulProblem)
-    return problem.w.size * is_weight + problem.epilogue.bias * problem.out.shape[problem.channel_axis]
+    biases = problem.out.shape[problem.channel_axis] if problem.epilogue.bias else 0
+    return problem.w.size + biases if is_weight else biases
 
 
 def layer(name: str, request: Request, place: str = "", parameters: int | None = None) -> Layer:
@@ -104,6 +106,6 @@ def on_each_thread_count(read: Callable[[dict[str, Any]], Workload], counts: lis
             layers.append(versions[0])
             continue
         for count, each in zip(counts, versions, strict=True):
-            name = f"{each.row.name}, {count} thread{'s' * (count > 1)}"
+            name = f"{each.row.name}, {threads_text(count)}"
             layers.append(replace(each, row=replace(each.row, name=name)))
     return replace(workloads[0], layers=layers, whole_runs=[run for each in workloads for run in each.whole_runs])

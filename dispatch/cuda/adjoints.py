@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeAlias
 
 from dispatch.bindings.cudnn import BACKWARD_DATA, BACKWARD_FILTER, Convolution
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.arrays import Array, Shape, channels_last_order
+from dispatch.core.arrays import Array
 from dispatch.cuda import staging
 from dispatch.cuda.finish import finisher
 from dispatch.cuda.lowering import Choose, Recipe, execute, first_that_fits, for_cudnn
 from dispatch.cuda.staging import aligned, copied, scratch, zeros
-from dispatch.gpu.geometry import channels_last
+from dispatch.gpu.geometry import memory_order
 from dispatch.problems import Operand, TransposedProblem, WeightGradientProblem
 from dispatch.problems.implementation import Arguments
 
@@ -69,7 +69,7 @@ class _Backward:
     def __init__(self, problem: Adjoint, recipe: Recipe, choose: Choose) -> None:
         self._runner = first_that_fits(choose(backward(problem, recipe)))
         self._forward, self._type = _Forward(problem), recipe.operand_type
-        self._order: Shape | None = channels_last_order(len(problem.x.shape)) if channels_last(problem) else None
+        self._order = memory_order(problem)
 
     def _fits(self, operand: Operand) -> bool:
         return operand.dtype == self._type and operand.is_dense(self._order)

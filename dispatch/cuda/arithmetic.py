@@ -9,6 +9,7 @@ from dispatch.problems import ProductProblem
 from dispatch.problems.implementation import Arguments, Plan
 
 INT8: DType = np.dtype(np.int8)
+MAX_CUBLAS_SIZE = 2**31 - 1
 LARGEST_INT8_PRODUCT = 128 * 128
 INT8_MULTIPLE = 4  # for cuBLAS, of the depth, the columns, the leading dimensions and the addresses
 
@@ -16,10 +17,8 @@ INT8_MULTIPLE = 4  # for cuBLAS, of the depth, the columns, the leading dimensio
 def operand_type(problem: ProductProblem) -> DType:
     """The type of x and w if the libraries sum it in the problem's type, else the type to cast them to."""
     x = problem.x.dtype
-    is_narrow = (is_float(x) and x.itemsize == 2 and problem.sum_type == FLOAT32) or (x, problem.sum_type) == (
-        INT8,
-        INT32,
-    )
+    is_half = is_float(x) and x.itemsize == 2 and problem.sum_type == FLOAT32
+    is_narrow = is_half or (x == INT8 and problem.sum_type == INT32)
     return x if is_narrow and x == problem.w.dtype else problem.sum_type
 
 
@@ -38,6 +37,10 @@ def cublas_refusal(problem: ProductProblem, columns: int) -> str | None:
     if problem.depth % INT8_MULTIPLE or columns % INT8_MULTIPLE:
         return int8_refusal(problem) or f"It takes int8 only where K and N are multiples of {INT8_MULTIPLE}."
     return int8_refusal(problem)
+
+
+def cublas_size_refusal(*sizes: int) -> str | None:
+    return "cuBLAS takes sizes below 2³¹." if max(sizes) > MAX_CUBLAS_SIZE else None
 
 
 def stored_type(problem: ProductProblem) -> DType:

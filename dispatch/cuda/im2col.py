@@ -8,25 +8,27 @@ import numpy as np
 from dispatch.bindings import cublas
 from dispatch.bindings.cublas import Matrices
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.arrays import Array, Shape, channels_last_order
+from dispatch.core.arrays import Array
 from dispatch.core.dtypes import DType
 from dispatch.cuda import staging
-from dispatch.cuda.arithmetic import cublas_refusal, operand_type, stored_type, uses_tf32, without_zero_points
+from dispatch.cuda.arithmetic import (
+    cublas_refusal,
+    cublas_size_refusal,
+    operand_type,
+    stored_type,
+    uses_tf32,
+    without_zero_points,
+)
 from dispatch.cuda.compiler import kernel
 from dispatch.cuda.family import OnCublas
 from dispatch.cuda.finish import finisher
 from dispatch.gpu import cost
 from dispatch.gpu.epilogue import type_refusal
-from dispatch.gpu.geometry import channels_last, common_macros, geometry
+from dispatch.gpu.geometry import channels_last, common_macros, geometry, memory_order
 from dispatch.problems import ConvProblem
 from dispatch.problems.implementation import Arguments, Parameters, Plan
 
 _THREADS = 256
-_MAX_SIZE = 2**31 - 1
-
-
-def _order(problem: ConvProblem) -> Shape | None:
-    return channels_last_order(len(problem.x.shape)) if channels_last(problem) else None
 
 
 def _pixels(problem: ConvProblem) -> int:
@@ -36,7 +38,7 @@ def _pixels(problem: ConvProblem) -> int:
 def _is_in_place(problem: ConvProblem) -> bool:
     """Whether x is its own matrix of windows."""
     is_pointwise = {*problem.kernel, *problem.stride} == {1} and not any(map(any, problem.padding))
-    return is_pointwise and problem.x.is_dense(_order(problem))
+    return is_pointwise and problem.x.is_dense(memory_order(problem))
 
 
 def _windows_shape(problem: ConvProblem) -> tuple[int, int]:
@@ -54,7 +56,7 @@ def _workspace_bytes(problem: ConvProblem) -> int:
 
 def _gatherer(problem: ConvProblem) -> Callable[[Array], staging.Memory]:
     """Makes the matrix of windows."""
-    order, (images, inputs, *_) = _order(problem), problem.x.shape
+    order, (images, inputs, *_) = memory_order(problem), problem.x.shape
     if _is_in_place(problem):
         return lambda x: staging.aligned(x, order).data
     is_bundled = order is not None and problem.x.is_dense(order)
@@ -101,15 +103,15 @@ class Im2col(OnCublas[ConvProblem]):
             return "It would have to convert x or w."
         if problem.sum_type.kind == "i" and not channels_last(problem):
             return "It takes int8 only with channels last."
-        if max(problem.depth, problem.out.shape[1], problem.x.shape[0] * _pixels(problem)) > _MAX_SIZE:
-            return "cuBLAS takes sizes below 2³¹."
+        if reason := cublas_size_refusal(problem.depth, problem.out.shape[1], problem.x.shape[0] * _pixels(problem)):
+            return reason
         return staging.workspace_refusal(_workspace_bytes(problem))
 
     def estimate(self, problem: ConvProblem) -> float:
         return cost.seconds(problem, 0.45)
 
     def plan(self, problem: ConvProblem, parameters: Parameters) -> Plan:
-        order, sums_type = _order(problem), stored_type(problem)
+        order, sums_type = memory_order(problem), stored_type(problem)
         gather, multiply, finish = _gatherer(problem), _multiplier(problem, sums_type), finisher(problem, sums_type)
         weights_of = staging.gapless_weights(self.name, problem.w, problem.w.dtype, order)
         sums_in_out = problem.out.dtype == sums_type

@@ -8,14 +8,14 @@ from typing import NamedTuple, Protocol, TypeAlias
 from dispatch.bindings.cudnn import Convolution
 from dispatch.bindings.cudnn_graph import Fusion
 from dispatch.bindings.nvidia import ALIGNMENT
-from dispatch.core.arrays import Array, Padding, Shape, channels_last_order
+from dispatch.core.arrays import Array, Padding, Shape
 from dispatch.core.dtypes import INT32, DType, is_float
 from dispatch.core.errors import Declined
 from dispatch.cuda import staging
 from dispatch.cuda.arithmetic import LARGEST_INT8_PRODUCT
 from dispatch.cuda.finish import finisher
 from dispatch.cuda.staging import address, aligned, copied, scratch, zeros
-from dispatch.gpu.geometry import channels_last
+from dispatch.gpu.geometry import channels_last, memory_order
 from dispatch.problems import ConvProblem, Epilogue
 from dispatch.problems.implementation import Arguments
 from dispatch.problems.windows import Convolving
@@ -132,8 +132,7 @@ class Lowered:
         self._runners = {count: first_that_fits(choose(convolution(problem, recipe, count))) for count in counts}
         self._sums_in_out = problem.out.dtype == recipe.y_type
         self._finish = _finisher(problem, recipe)
-        ndim = len(problem.x.shape)
-        self._order = channels_last_order(ndim) if channels_last(problem) else None
+        self._order = memory_order(problem)
         extra = _split_padding(problem, recipe.symmetric)[1]
         self._extra = extra if any(map(any, extra)) else None
         is_gapless = problem.x.dtype == recipe.operand_type and problem.x.is_dense(self._order)

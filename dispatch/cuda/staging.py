@@ -36,7 +36,8 @@ def scratch(shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> A
     try:
         if order is None:
             return empty(shape, dtype)
-        return empty([shape[axis] for axis in order], dtype).transpose(sorted(order, key=order.__getitem__))
+        places = [order.index(axis) for axis in range(len(order))]
+        return empty([shape[axis] for axis in order], dtype).transpose(places)
     except MemoryError as error:
         raise _no_room(error) from None
 

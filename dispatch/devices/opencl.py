@@ -12,11 +12,11 @@ import numpy as np
 
 from dispatch.bindings import opencl
 from dispatch.bindings.opencl import pyopencl
-from dispatch.core.arrays import Array, Shape, true_strides
+from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import FLOAT64, DType
 from dispatch.core.errors import Declined, UnsupportedError
 from dispatch.devices.base import Device, byte_bounds, intersect
-from dispatch.kernels import NO_SCALARS, c_type, reading, source, writing
+from dispatch.kernels import NO_SCALARS, reading, source, unknown_type_refusal, writing
 
 _COPY_THREADS = 64
 
@@ -87,8 +87,8 @@ class OpenCl(Device):
         return f"{self.hardware.name.strip()}, {self.hardware.platform.name}"
 
     def type_refusal(self, *dtypes: DType) -> str | None:
-        if unknown := [dtype for dtype in dtypes if c_type(dtype) is None]:
-            return f"It does not take {unknown[0]}."
+        if reason := unknown_type_refusal(*dtypes):
+            return reason
         return "This device has no float64." if FLOAT64 in dtypes and "cl_khr_fp64" not in self.extensions else None
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
@@ -135,7 +135,7 @@ class OpenCl(Device):
 
     def converted(self, array: Array, dtype: DType) -> Array:
         with contextlib.nullcontext() if self._here.queue else self._like(array):
-            copy = self.empty(array.shape, dtype, true_strides(array.shape, None, dtype.itemsize))
+            copy = self.empty(array.shape, dtype)
             self.assign(copy, array)
         return copy
 

@@ -103,7 +103,7 @@ class _Convolution(NamedRecipe):
 def _request(op: str, in1: Any, in2: Any, mode: Any, axes: Any, impl: Any) -> Request | Elsewhere:
     request = request_filter_recipe(_Convolution, op, impl, in1=in1, in2=in2, mode=mode, axes=axes)
     if is_dask(in1) and isinstance(request, Elsewhere) and request.args:
-        recipe, w = request.args[1], request.args[3]
+        _, recipe, _, w, *_ = request.args
         if recipe._batch:
             raise TypeError(f"{op} cannot stay lazy with a kernel for each signal: pass the input's compute()")
         request.function = functools.partial(signal_filters.convolve, impl=impl)

@@ -136,8 +136,11 @@ def request_filter_recipe(
     given |= given.pop("kwargs", {})
     x_name, w_name, state_name, out_name = _data_names(op)
     options = dict(given)
-    x, w = options.pop(x_name), options.pop(w_name, None) if has_w else None
-    state, out = options.get(state_name), out if isinstance(out := options.get(out_name), ndarray) else None
+    x = options.pop(x_name)
+    w = options.pop(w_name, None) if has_w else None
+    state, out = options.get(state_name), options.get(out_name)
+    if not isinstance(out, ndarray):  # it may be the result's type
+        out = None
     if is_cupy(x) or is_cupy(w):
         if isinstance(x, ndarray) or isinstance(w, ndarray):
             common_device({"the input": x, "the kernel": w})

@@ -210,8 +210,9 @@ def resample_poly(
     >>> dispatch.signal.resample_poly(numpy.ones(441), 160, 147).shape
     (480,)
     """
-    has_w = not isinstance(window, str | tuple | float | int)
-    return request_filter_recipe(_write_resample_poly, "signal.resample_poly", **locals())
+    given = dict(locals())
+    is_named = isinstance(window, str | tuple | float | int)  # else it holds the taps
+    return request_filter_recipe(_write_resample_poly, "signal.resample_poly", has_w=not is_named, **given)
 
 
 @_resampler("signal.decimate")

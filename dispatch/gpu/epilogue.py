@@ -54,8 +54,8 @@ def product_macros(problem: ProductProblem) -> Macros:
 
 def window_macros(problem: ConvProblem) -> Macros:
     """For kernels/window.h, where 0 taps means that the number is read at run time."""
-    fixed = math.prod(problem.kernel) <= _MOST_UNROLLED_TAPS
-    taps = (*(size * fixed for size in problem.kernel), 1, 1)
+    is_fixed = math.prod(problem.kernel) <= _MOST_UNROLLED_TAPS
+    taps = (*(size if is_fixed else 0 for size in problem.kernel), 1, 1)
     sliding = problem.stride[0] == problem.dilation[0] == 1
     return {"SLIDING": sliding, **{f"TAPS_{axis}": taps[axis] for axis in range(3)}}
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dispatch.core.arrays import Shape, channels_last_order
 from dispatch.core.dtypes import INT32, INT64, DType, is_float, is_integer
 from dispatch.core.errors import Declined
 from dispatch.kernels import Macros, reading, writing
@@ -60,6 +61,11 @@ def channels_last(problem: Problem) -> bool:
     if isinstance(problem, WeightGradientProblem):
         return problem.x.is_channels_last and not problem.x.is_dense()
     return problem.out.is_channels_last and (not problem.out.is_dense() or not problem.x.is_dense())
+
+
+def memory_order(problem: Problem) -> Shape | None:
+    """Of the dense copies that a library is given."""
+    return channels_last_order(len(problem.x.shape)) if channels_last(problem) else None
 
 
 def _window_fields(problem: Convolving | Pooling) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from dispatch.core.errors import Declined
 from dispatch.gpu import cost
 from dispatch.gpu.epilogue import has_work, product_macros, type_refusal, values_of, window_macros
 from dispatch.gpu.geometry import MAX_RUN, accumulator, channels_last, common_macros, geometry, index_type, stack
-from dispatch.gpu.toolkit import BUSY_THREADS, Capacity, Launch, OwnKernel
+from dispatch.gpu.toolkit import BUSY_THREADS, PRODUCT_CHAIN, SHORT_CHAIN, Capacity, Launch, OwnKernel
 from dispatch.kernels import NO_SCALARS, Macros, writing
 from dispatch.problems import ConvProblem, MatmulProblem, ProductProblem, TransposedProblem, WeightGradientProblem
 from dispatch.problems.implementation import Arguments, Parameters, Plan
@@ -150,7 +150,7 @@ def _along_depth(problem: ProductProblem) -> Macros:
 def chain(problem: ProductProblem) -> int:
     """The most terms of one float32 chain, or 0 if the whole sum may be one. A single channel may be a filter's, which
     is promised a smaller error."""
-    most = 192 if isinstance(problem, ConvProblem) and problem.w.shape[:2] == (1, 1) else 2560
+    most = SHORT_CHAIN if isinstance(problem, ConvProblem) and problem.w.shape[:2] == (1, 1) else PRODUCT_CHAIN
     return most if problem.sum_type == FLOAT32 and min(problem.depth, _part_depth(problem)) > most else 0
 
 

@@ -7,17 +7,15 @@ import numpy as np
 from dispatch.core.dtypes import FLOAT32, DType, is_float
 from dispatch.gpu import cost
 from dispatch.gpu.geometry import common_macros, geometry
-from dispatch.gpu.toolkit import BUSY_THREADS, OwnKernel
+from dispatch.gpu.toolkit import BUSY_THREADS, SHORT_CHAIN, OwnKernel
 from dispatch.kernels import NO_SCALARS, Macros, reading
 from dispatch.problems import PoolGradientProblem, PoolProblem, Problem, SoftmaxProblem
 from dispatch.problems.implementation import P, Parameters, Plan
 from dispatch.problems.windows import Pooling
 
-_MOST_FLOAT32_TERMS = 192  # per thread; longer sums drift
-
 
 def _macros(problem: Problem, terms: int) -> Macros:
-    return {**common_macros(problem), "LONG_SUM": problem.sum_type == FLOAT32 and terms > _MOST_FLOAT32_TERMS}
+    return {**common_macros(problem), "LONG_SUM": problem.sum_type == FLOAT32 and terms > SHORT_CHAIN}
 
 
 def _lowest(dtype: DType) -> str:
@@ -55,7 +53,7 @@ class Pool(_Reduction[PoolProblem]):
             window = list(map(min, problem.kernel, sizes))
         # A thread takes a small window alone. Large ones are shared until the card is full.
         team = self._team_size(problem, min(window[-1], math.prod(window) // 8, BUSY_THREADS // items))
-        macros = _window_macros(problem, problem.average * math.prod(window) // team)
+        macros = _window_macros(problem, math.prod(window) // team if problem.average else 0)
         return self._launching(problem, "pool.c", {**macros, "LOWEST": _lowest(problem.sum_type)}, items, team)
 
 

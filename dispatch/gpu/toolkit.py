@@ -8,7 +8,7 @@ from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import DType
 from dispatch.core.quant import Quant
 from dispatch.devices import Device
-from dispatch.kernels import Macros, c_type
+from dispatch.kernels import Macros, unknown_type_refusal
 from dispatch.problems import Problem
 from dispatch.problems.implementation import Implementation, P, Parameters, Plan
 
@@ -16,6 +16,8 @@ from dispatch.problems.implementation import Implementation, P, Parameters, Plan
 Launch: TypeAlias = Callable[[Any, Sequence[Array], bytes], None]
 
 BUSY_THREADS = 2**17  # enough to fill a large card
+# The most terms of one float32 chain. Pools and filters are promised a smaller error than products.
+SHORT_CHAIN, PRODUCT_CHAIN = 192, 2560
 
 
 class Capacity(NamedTuple):
@@ -55,8 +57,7 @@ class Toolkit(ABC):
 
 
 def unknown_type(problem: Problem) -> str | None:
-    unknown = [each.dtype for each in (*problem.inputs, problem.out) if c_type(each.dtype) is None]
-    return f"It does not take {unknown[0]}." if unknown else None
+    return unknown_type_refusal(*(each.dtype for each in (*problem.inputs, problem.out)))
 
 
 class OwnKernel(Implementation[P]):

@@ -24,6 +24,11 @@ def c_type(dtype: DType) -> str | None:
     return f"{dtype.kind}{8 * dtype.itemsize}" if is_known else None
 
 
+def unknown_type_refusal(*dtypes: DType) -> str | None:
+    unknown = [dtype for dtype in dtypes if c_type(dtype) is None]
+    return f"It does not take {unknown[0]}." if unknown else None
+
+
 def _is_kept_as_bits(dtype: DType) -> bool:
     return is_float(dtype) and dtype.itemsize == 2
 

@@ -54,10 +54,11 @@ def finish(problem: ProductProblem, sums: Array, arguments: Arguments) -> None:
             sums += arguments.residual.astype(sums.dtype, copy=False)
         # A byte cannot hold NaN, which a float residual or Inf - Inf can bring: fmax sends it to the lowest bound.
         to_bytes = quant is not None and out.dtype.itemsize == 1
+        smooth = problem.epilogue.activation if quant is None else quant._stages.smooth
         if arguments.clamp is not None:
             low, high = map(sums.dtype.type, arguments.clamp)
             xp.minimum((xp.fmax if to_bytes else xp.maximum)(sums, low, out=sums), high, out=sums)
-        elif smooth := problem.epilogue.activation if quant is None else quant._stages.smooth:
+        elif smooth:
             sums = _smooth(xp, smooth, sums)
         if quant is not None and to_bytes:
             limits = np.iinfo(out.dtype)

@@ -55,7 +55,9 @@ def _set_windows(target: Any, first_axis: int, kernel: Shape, stride: Shape, dil
 def _set_filter(target: Any, problem: FilterProblem) -> None:
     filter, ones = problem.filter, (1,) * len(problem.x.shape)
     _set_windows(target, 0, filter.kernel, ones, ones, filter.padding)
-    terms = "NDIMAGE" if filter.skips_tiny_weights else "NDIMAGE_LINE" if filter.is_ndimage else "ANY_ORDER"
+    terms = "NDIMAGE_LINE" if filter.is_ndimage else "ANY_ORDER"
+    if filter.skips_tiny_weights:
+        terms = "NDIMAGE"
     target.filter.boundary = _named(filter.boundary)
     target.filter.terms = _named(terms)
     target.filter.fill = int(filter.fill.real) if is_integer(problem.sum_type) else filter.fill.real

@@ -12,7 +12,9 @@ from dispatch.core.errors import UnsupportedError
 
 
 def public_name(op: str, gpu: bool = False) -> str:
-    return f"{'cupyx.' * gpu}scipy.{op}" if "." in op else f"{'cupy' if gpu else 'numpy'}.{op}"
+    if "." in op:
+        return f"cupyx.scipy.{op}" if gpu else f"scipy.{op}"
+    return f"cupy.{op}" if gpu else f"numpy.{op}"
 
 
 @functools.cache

@@ -1,8 +1,8 @@
 """Pools in plain array operations, one axis at a time, and their gradients, one tap at a time."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from dispatch.lowering.plain_products import reached
 from dispatch.problems import PoolGradientProblem, Pooling, PoolProblem
 from dispatch.problems.implementation import Arguments
 
-_LEAST_OVERLAP = 16
+# Of the array module, the problem, the values, an axis, and the first input and the count of each window along it.
+AlongAxis: TypeAlias = Callable[[Any, PoolProblem, Array, int, Array, Array], Array]
 
 
 def _windows(problem: Pooling, axis: int, size: int, outputs: int) -> tuple[Array, Array, Array]:
@@ -29,8 +30,11 @@ def _windows(problem: Pooling, axis: int, size: int, outputs: int) -> tuple[Arra
     return first_real, count, np.maximum(stop - start if problem.count_include_pad else count, 1)
 
 
-def _lowest(dtype: np.dtype[Any]) -> Any:
-    return dtype.type(np.iinfo(dtype).min if is_integer(dtype) else False if dtype.kind == "b" else -np.inf)
+def neutral_of(problem: PoolProblem, dtype: np.dtype[Any]) -> Any:
+    """The value that changes no window's result."""
+    if problem.average or dtype.kind == "b":
+        return dtype.type(0)
+    return dtype.type(np.iinfo(dtype).min if is_integer(dtype) else -np.inf)
 
 
 def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> Array:
@@ -40,37 +44,9 @@ def _integer_mean(xp: Any, total: Array, divisor: Array, half_to_even: bool) -> 
     return quotient + ((total < 0) & (remainder != 0))  # towards zero, as in PyTorch
 
 
-def runs_along(problem: PoolProblem, axis: int) -> bool:
-    """Whether the windows along a spatial axis overlap so much that running values are faster."""
-    if problem.kernel is None or not problem.device.is_host or problem.dilation[axis] > 1:
-        return False
-    return problem.kernel[axis] >= _LEAST_OVERLAP * problem.stride[axis]
-
-
-def _run_along(combine: np.ufunc, neutral: Any, values: Array, axis: int, first: Array, count: Array) -> Array:
-    """Van Herk's method: in blocks as long as a window, each window is the end of one and the start of the next.
-
-    Nothing is subtracted, so NaN and Inf stay in their own windows.
-    """
-    lines, length, size = np.moveaxis(values, axis, 0), max(int(count.max()), 1), values.shape[axis]
-    blocks = np.full((size // length + 1, length, *lines.shape[1:]), neutral, values.dtype)
-    blocks.reshape(-1, *lines.shape[1:])[:size] = lines
-    starts, ends = combine.accumulate(blocks, 1, values.dtype), blocks
-    combine.accumulate(blocks[:, ::-1], 1, values.dtype, ends[:, ::-1])
-    first, last = np.minimum(first, size), np.minimum(first + count - 1, size)
-    begins_a_block = first % length == 0
-    pooled = ends[np.divmod(first, length)]
-    pooled[begins_a_block | (count == 0)] = neutral
-    has_start = (count > 0) & (begins_a_block | (first // length < last // length))
-    pooled[has_start] = combine(pooled[has_start], starts[np.divmod(last[has_start], length)])
-    return np.moveaxis(pooled, 0, axis)
-
-
-def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
+def pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: Array, count: Array) -> Array:
     """Python loops over the windows or over their taps, whichever are fewer."""
-    neutral = values.dtype.type(0) if problem.average else _lowest(values.dtype)
-    if runs_along(problem, axis - 2):
-        return _run_along(np.add if problem.average else np.maximum, neutral, values, axis, first, count)
+    neutral = neutral_of(problem, values.dtype)
     reduced = xp.full((*values.shape[:axis], len(first), *values.shape[axis + 1 :]), neutral, values.dtype)
     gap, leading = problem.dilation[axis - 2], (slice(None),) * axis
     if len(first) < count.max():
@@ -85,13 +61,13 @@ def _pool_along(xp: Any, problem: PoolProblem, values: Array, axis: int, first: 
     return reduced
 
 
-def pool(xp: Any, problem: PoolProblem, arguments: Arguments) -> None:
+def pool(xp: Any, problem: PoolProblem, arguments: Arguments, along: AlongAxis = pool_along) -> None:
     is_float_mean = problem.average and not is_integer(problem.sum_type)
     working = np.promote_types(problem.sum_type, FLOAT64) if is_float_mean else problem.sum_type
     values, divisor = arguments.x.astype(working, copy=False), np.ones(())  # a window can pass 2**63
     for axis in range(2, values.ndim):
         first, count, divisors = _windows(problem, axis - 2, problem.x.shape[axis], problem.out.shape[axis])
-        values = _pool_along(xp, problem, values, axis, first, count)
+        values = along(xp, problem, values, axis, first, count)
         divisor = divisor * along_axis(divisors, axis, values.ndim)
     if problem.average and is_integer(values.dtype):
         divisor = xp.asarray(np.minimum(divisor, 2.0**62).astype(problem.sum_type))
@@ -121,10 +97,8 @@ def _winners(xp: Any, problem: PoolGradientProblem, x: Array) -> Array:
     best, winners = xp.zeros(problem.gradient.shape, x.dtype), xp.full(problem.gradient.shape, -1)
     for tap, (windows, places) in enumerate(_taps(problem)):
         wins = (winners[windows] < 0) | (x[places] > best[windows]) | (x[places] != x[places])
-        best[windows], winners[windows] = (
-            xp.where(wins, x[places], best[windows]),
-            xp.where(wins, tap, winners[windows]),
-        )
+        best[windows] = xp.where(wins, x[places], best[windows])
+        winners[windows] = xp.where(wins, tap, winners[windows])
     return winners
 
 

@@ -24,6 +24,15 @@ MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit; larger models keep their we
 _PARSING_ERRORS = (DecodeError, RuntimeError, onnx.checker.ValidationError)
 
 
+def is_standard(proto: NodeProto | onnx.OperatorSetIdProto) -> bool:
+    return proto.domain in ("", "ai.onnx")
+
+
+def name_of(node: NodeProto) -> str:
+    """Protobuf gives bytes for text that is not UTF-8."""
+    return str(node.name or "".join(node.output[:1]))
+
+
 def parse(source: str | os.PathLike[str] | bytes) -> ModelProto:
     """With its local functions inlined, and without its external data."""
     called = "the model" if isinstance(source, bytes) else source
@@ -132,11 +141,11 @@ class _Reader:
         return readers[attribute.type](value) if attribute.type in readers else value
 
     def _node(self, proto: NodeProto) -> Node:
-        op = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
+        op = proto.op_type if is_standard(proto) else f"{proto.domain}.{proto.op_type}"
         attributes = {each.name: self._attribute(each) for each in proto.attribute}
         if attributes.get("broadcast") and "axis" in attributes:
             raise UnsupportedError(f"{op} broadcasts along an axis, as before operator set 7: convert the model")
-        node = Node(op, list(proto.input), list(proto.output), attributes, str(proto.name or "".join(proto.output[:1])))
+        node = Node(op, list(proto.input), list(proto.output), attributes, name_of(proto))
         subgraphs = (each for each in attributes.values() if isinstance(each, Graph))
         node.captured = list(dict.fromkeys(name for each in subgraphs for name in outer_names(each)))
         node.stored = None if op in ("Constant", "If", "Loop") else proto.SerializeToString()

@@ -11,7 +11,7 @@ from dispatch.calling.operators import operator
 from dispatch.calling.requests import Binding, Given, Request, Result
 from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import at_least_float32, is_float, native_order
-from dispatch.ops.geometry import flag, real_number
+from dispatch.ops.arguments import flag, real_number
 from dispatch.problems import AttentionProblem
 
 

@@ -15,17 +15,8 @@ from dispatch.calling.requests import Elsewhere, Given, Request
 from dispatch.core.arrays import Array, Shape, is_dask
 from dispatch.core.quant import Quant
 from dispatch.lazy import runs_nothing_yet
-from dispatch.ops.geometry import (
-    Layout,
-    PaddingLike,
-    PerAxis,
-    Window,
-    integer,
-    per_axis,
-    sizing,
-    slide,
-    spatial_letters,
-)
+from dispatch.ops.arguments import PerAxis, integer, per_axis
+from dispatch.ops.geometry import Layout, PaddingLike, Window, sizing, slide, spatial_letters
 from dispatch.ops.products import Activation, bind_product, sum_and_result_types
 from dispatch.problems import ConvProblem
 

@@ -11,8 +11,9 @@ from dispatch.calling.operands import adapt, as_numbers
 from dispatch.calling.operators import Operator, operator
 from dispatch.calling.requests import Given, Request, Result
 from dispatch.core.arrays import Array, Shape
+from dispatch.ops.arguments import PerAxis, integer, per_axis, shape_of
 from dispatch.ops.conv import check_channels
-from dispatch.ops.geometry import Layout, PaddingLike, PerAxis, Window, integer, per_axis, shape_of, slide
+from dispatch.ops.geometry import Layout, PaddingLike, Window, slide
 from dispatch.ops.products import bind_product, sum_and_result_types
 from dispatch.problems import TransposedProblem, WeightGradientProblem
 
@@ -27,9 +28,10 @@ _DOC = """The gradient of the {part} of `conv{rank}d`, as `torch.nn.grad.conv{ra
     """
 
 
-def _forward_fields(x: Shape, w: Shape, axes: Layout, grad_output: Array, *options: Any) -> dict[str, Any]:
+def _forward_fields(
+    x: Shape, w: Shape, axes: Layout, grad_output: Array, stride: Any, padding: Any, dilation: Any
+) -> dict[str, Any]:
     """The geometry of the convolution of `x` and `w`, whose result `grad_output` must fit."""
-    stride, padding, dilation = options
     stride, dilation = per_axis("stride", stride, axes.rank), per_axis("dilation", dilation, axes.rank)
     pairs, extent = slide(list(map(Window, x[2:], w[2:], stride, dilation)), padding)
     if grad_output.shape != (wanted := axes.spelled((x[0], w[0], *extent))):

@@ -9,8 +9,9 @@ from dispatch.calling.operators import Operator, operator
 from dispatch.calling.requests import Given, Request
 from dispatch.core.arrays import Array
 from dispatch.core.quant import Quant
+from dispatch.ops.arguments import PerAxis, integer, per_axis
 from dispatch.ops.conv import check_kernel
-from dispatch.ops.geometry import Layout, PaddingLike, PerAxis, Window, integer, per_axis, spatial_letters, spread
+from dispatch.ops.geometry import Layout, PaddingLike, Window, spatial_letters, spread
 from dispatch.ops.products import Activation, bind_product, sum_and_result_types
 from dispatch.problems import Operand, TransposedProblem
 

@@ -2,82 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 from dispatch.calling.operands import View, element_strides, viewed
 from dispatch.calling.requests import Result
 from dispatch.core.arrays import Array, Padding, Shape, channels_last_order
 from dispatch.core.dtypes import DType
+from dispatch.ops.arguments import integer, is_sequence, shape_of, unwrapped
 from dispatch.problems import Operand
 
-PerAxis: TypeAlias = int | Sequence[int]
 PaddingLike: TypeAlias = int | str | Sequence[int] | Sequence[Sequence[int]]
-
-MAX_OPTION = 2**31 - 1  # keeps every product of an option and a size within 64 bits
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-
-
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
-def integer(name: str, value: Any, least: int, most: int = MAX_OPTION) -> int:
-    try:
-        if isinstance(value, bool | np.bool_):
-            raise TypeError
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if not least <= number <= most:
-        bound = f"at least {least}" if number < least else f"at most {most}"
-        raise ValueError(f"{name} must be {bound}, not {number}")
-    return number
-
-
-def real_number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
-        raise TypeError(f"{name} must be a real number, not {value!r}")
-    if not -_LARGEST_FLOAT32 <= value <= _LARGEST_FLOAT32:
-        raise ValueError(f"{name} must be finite as a float32, not {value}")
-    return float(value)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.bool_) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def one_per_axis(name: str, value: Any, rank: int) -> list[Any]:
-    if not _is_sequence(value):
-        return [value] * rank
-    if len(value) != rank:
-        raise ValueError(f"{name} must be an integer or {rank} of them, not {len(value)}: {value!r}")
-    return list(value)
-
-
-def _unwrapped(value: Any) -> Any:
-    """As in PyTorch, a sequence of one integer serves every axis."""
-    return value[0] if _is_sequence(value) and len(value) == 1 and not _is_sequence(value[0]) else value
-
-
-def per_axis(name: str, value: Any, rank: int, default: Shape | None = None, least: int = 1) -> Shape:
-    if default is not None and (value is None or (_is_sequence(value) and len(value) == 0)):
-        return default
-    return tuple(integer(name, each, least) for each in one_per_axis(name, _unwrapped(value), rank))
-
-
-def shape_of(name: str, value: Any, ndim: int, axes: str) -> Shape:
-    """An argument that gives the shape of an array."""
-    if not _is_sequence(value):
-        raise TypeError(f"{name} must be a shape, not {value!r}")
-    if len(value) != ndim:
-        raise ValueError(f"{name} must have {ndim} sizes ({axes}), not {len(value)}")
-    return tuple(integer(name, each, least=0, most=2**63 - 1) for each in value)
 
 
 def _halves(total: int, odd_goes_before: bool) -> tuple[int, int]:
@@ -109,10 +44,10 @@ class Window(NamedTuple):
 
 
 def _explicit_padding(padding: Any, rank: int) -> Padding:
-    values = list(padding) if _is_sequence(padding) else [padding] * rank
-    if len(values) == rank and all(_is_sequence(pair) and len(pair) == 2 for pair in values):
+    values = list(padding) if is_sequence(padding) else [padding] * rank
+    if len(values) == rank and all(is_sequence(pair) and len(pair) == 2 for pair in values):
         pairs = values
-    elif len(values) in (rank, 2 * rank) and not any(map(_is_sequence, values)):
+    elif len(values) in (rank, 2 * rank) and not any(map(is_sequence, values)):
         pairs = list(zip(values[:rank], values[-rank:], strict=True))
     else:
         raise ValueError(
@@ -133,7 +68,7 @@ def slide(windows: list[Window], padding: Any, ceil_mode: bool = False) -> tuple
     if (rule := _rule(padding)) in ("same", "same_lower"):
         pairs = tuple(window.same_padding(rule == "same_lower") for window in windows)
         return pairs, tuple(-(-window.size // window.stride) for window in windows)
-    pairs = _explicit_padding(0 if rule else _unwrapped(padding), len(windows))
+    pairs = _explicit_padding(0 if rule else unwrapped(padding), len(windows))
     extent = tuple(window.outputs(*pair, ceil_mode) for window, pair in zip(windows, pairs, strict=True))
     if min(extent) < 1:
         padded = tuple(window.size + sum(pair) for window, pair in zip(windows, pairs, strict=True))
@@ -151,7 +86,7 @@ def spread(windows: list[Window], padding: Any, output_padding: Shape) -> tuple[
     if (rule := _rule(padding)) in ("same", "same_lower"):
         pairs = tuple(_halves(window.span + extra - window.stride, rule == "same_lower") for window, extra in axes)
         return pairs, tuple(window.size * window.stride for window in windows)
-    pairs = _explicit_padding(0 if rule else _unwrapped(padding), len(windows))
+    pairs = _explicit_padding(0 if rule else unwrapped(padding), len(windows))
     whole = tuple((window.size - 1) * window.stride + window.span + extra for window, extra in axes)
     extent = tuple(size - sum(pair) for size, pair in zip(whole, pairs, strict=True))
     if min(extent) < 1:
@@ -168,9 +103,8 @@ def _in_capitals(layout: Any, default: str) -> str:
 
 def sizing(padding: Any, ceil_mode: bool = False) -> str:
     """The rule of `slide` for valid arguments, as `dsp_sizing` names it."""
-    rule = padding.upper() if isinstance(padding, str) else None
-    if rule in ("SAME", "SAME_LOWER"):
-        return rule
+    if (rule := _rule(padding)) in ("same", "same_lower"):
+        return rule.upper()
     return "ROUNDED_UP" if ceil_mode else "ROUNDED_DOWN"
 
 
@@ -208,7 +142,8 @@ class Layout(NamedTuple):
     @property
     def letters(self) -> str:
         spatial = spatial_letters(self.rank)
-        return "N" * self.batched + (f"{spatial}C" if self.channels_last else f"C{spatial}")
+        image = f"{spatial}C" if self.channels_last else f"C{spatial}"
+        return f"N{image}" if self.batched else image
 
     def canonical(self, name: str, size: Any) -> Shape:
         """N, C, spatial from an argument that gives a shape in this layout."""
@@ -217,7 +152,8 @@ class Layout(NamedTuple):
 
     def spelled(self, shape: Shape) -> Shape:
         """The other way."""
-        return (*shape[: self.batched], *shape[2:], shape[1]) if self.channels_last else shape[not self.batched :]
+        ordered = (shape[0], *shape[2:], shape[1]) if self.channels_last else shape
+        return ordered if self.batched else ordered[1:]
 
     def kernel_letters(self, kernel_layout: Any, channels: str = "OI") -> tuple[str, View | None]:
         """The axes of the weights, and the view from them to `channels`, spatial."""
@@ -244,5 +180,7 @@ class Layout(NamedTuple):
         memory: Operand = viewed(x.shape, element_strides(x), dtype, self.view)
         order = None
         if memory.is_dense(other) and not memory.is_dense(ours):
-            order = tuple(ours.index(axis) - (not self.batched) for axis in other[not self.batched :])
+            order = tuple(ours.index(axis) for axis in other)
+            if not self.batched:
+                order = tuple(axis - 1 for axis in order[1:])
         return Result(self.spelled(shape), dtype, order, self.view)

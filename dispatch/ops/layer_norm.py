@@ -9,7 +9,7 @@ from dispatch.calling.operators import operator, step
 from dispatch.calling.requests import Binding, Given, Request, Result
 from dispatch.core.arrays import Array, phantom
 from dispatch.core.dtypes import at_least_float32, is_float
-from dispatch.ops.geometry import real_number
+from dispatch.ops.arguments import real_number
 from dispatch.problems import LayerNormProblem
 from dispatch.problems.elementwise import DEFAULT_EPS
 

@@ -18,7 +18,7 @@ from dispatch.core.dtypes import DType, at_least_float32, is_float, is_numeric, 
 from dispatch.core.quant import Quant
 from dispatch.devices import CPU, device_of
 from dispatch.lowering.originals import check_has_original, only_the_original
-from dispatch.ops.geometry import flag
+from dispatch.ops.arguments import flag
 from dispatch.ops.products import Activation, bind_product, sum_and_result_types
 from dispatch.problems import MatmulProblem
 from dispatch.problems.prepacked import Prepacked

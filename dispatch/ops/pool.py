@@ -12,19 +12,8 @@ from dispatch.calling.operators import Operator, operator
 from dispatch.calling.requests import Binding, Given, Request
 from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import INT64, DType, at_least_float32, is_float
-from dispatch.ops.geometry import (
-    Layout,
-    PaddingLike,
-    PerAxis,
-    Window,
-    flag,
-    integer,
-    one_per_axis,
-    per_axis,
-    sizing,
-    slide,
-    spatial_letters,
-)
+from dispatch.ops.arguments import PerAxis, flag, integer, one_per_axis, per_axis
+from dispatch.ops.geometry import Layout, PaddingLike, Window, sizing, slide, spatial_letters
 from dispatch.problems import PoolProblem
 
 _DOC = """{summary}
@@ -62,7 +51,13 @@ def _bind(op: str, given: Given, layout: Layout, extent: Shape, average: bool, *
 
 
 def sliding_fields(
-    sizes: Shape, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any, count_include_pad: Any
+    sizes: Shape,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: Any,
+    dilation: Any = 1,
+    count_include_pad: Any = False,
 ) -> tuple[dict[str, Any], Shape]:
     """Those of a `Pooling` over an input of these spatial sizes, and its result's sizes."""
     rank = len(sizes)
@@ -75,11 +70,10 @@ def sliding_fields(
 
 
 def _bind_sliding(
-    given: Given, rank: int, average: bool, layout_name: Any, kernel_size: Any, stride: Any, padding: Any, *rules: Any
+    given: Given, layout: Layout, kernel_size: Any, stride: Any, padding: Any, *, average: bool, **rules: Any
 ) -> Binding:
-    layout = Layout.of(given.x, layout_name, rank)
-    fields, extent = sliding_fields(_spatial_sizes(given.x, layout), kernel_size, stride, padding, *rules)
-    binding = _bind(f"{'avg' if average else 'max'}_pool{rank}d", given, layout, extent, average, **fields)
+    fields, extent = sliding_fields(_spatial_sizes(given.x, layout), kernel_size, stride, padding, **rules)
+    binding = _bind(f"{'avg' if average else 'max'}_pool{layout.rank}d", given, layout, extent, average, **fields)
     return binding._replace(sizing=sizing(padding, fields["ceil_mode"]))
 
 
@@ -116,9 +110,10 @@ def _max_pool(rank: int) -> Operator[...]:
         out: Array = None,
         impl: str | None = None,
     ) -> Request:
-        options = (rank, False, layout, kernel_size, stride, padding, dilation, ceil_mode, False)
         given = Given(x)
-        return given.request(_bind_sliding(given, *options), out, impl)
+        axes, rules = Layout.of(given.x, layout, rank), {"dilation": dilation, "ceil_mode": ceil_mode}
+        binding = _bind_sliding(given, axes, kernel_size, stride, padding, average=False, **rules)
+        return given.request(binding, out, impl)
 
     return _published(pool, f"max_pool{rank}d", rank, "The largest value of each window; NaN if it holds one.")
 
@@ -136,9 +131,10 @@ def _avg_pool(rank: int) -> Operator[...]:
         out: Array = None,
         impl: str | None = None,
     ) -> Request:
-        options = (rank, True, layout, kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
         given = Given(x)
-        return given.request(_bind_sliding(given, *options), out, impl)
+        axes, rules = Layout.of(given.x, layout, rank), {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
+        binding = _bind_sliding(given, axes, kernel_size, stride, padding, average=True, **rules)
+        return given.request(binding, out, impl)
 
     return _published(pool, f"avg_pool{rank}d", rank, "The mean of each window. 8-bit means round half to even.")
 

@@ -10,7 +10,8 @@ from dispatch.calling.operators import Operator, operator
 from dispatch.calling.requests import Binding, Given, Request
 from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import at_least_float32, is_float, native_order
-from dispatch.ops.geometry import Layout, PaddingLike, PerAxis
+from dispatch.ops.arguments import PerAxis
+from dispatch.ops.geometry import Layout, PaddingLike
 from dispatch.ops.pool import sliding_fields
 from dispatch.problems import PoolGradientProblem
 
@@ -25,15 +26,15 @@ _DOC = """The gradient of the input of `{name}`. {rule}
     """
 
 
-def _bind(name: str, given: Given, axes: Layout, size: Shape, *options: Any) -> Binding:
-    """`size` is the pool's input's, as N, C, spatial."""
+def _bind(name: str, given: Given, axes: Layout, size: Shape, *window: Any, **rules: Any) -> Binding:
+    """`size` is the pool's input's, as N, C, spatial. The rest goes to `sliding_fields`."""
     average = given.w is None
     gradient = given.x if average else given.w
     if not is_float(dtype := native_order(gradient.dtype)):
         raise TypeError(f"grad_output must hold real floats, not {dtype}")
     if given.x.dtype.kind == "c":
         raise TypeError(f"grad.{name} needs x of real numbers, not {given.x.dtype}")
-    fields, extent = sliding_fields(size[2:], *options)
+    fields, extent = sliding_fields(size[2:], *window, **rules)
     if gradient.shape != (wanted := axes.spelled(size[:2] + extent)):
         raise ValueError(f"grad_output has shape {gradient.shape}, but the pool's result has shape {wanted}")
     x, x_adapter = adapt(given.x, axes.view)
@@ -62,8 +63,9 @@ def _max_pool(rank: int) -> Operator[...]:
     ) -> Request:
         given = Given(x, as_numbers("grad_output", grad_output), names=("x", "grad_output"))
         axes = Layout.of(given.x, layout, rank)
-        options = (kernel_size, stride, padding, dilation, ceil_mode, False)
-        return given.request(_bind(name, given, axes, axes.canonical("x", given.x.shape), *options), out, impl)
+        size = axes.canonical("x", given.x.shape)
+        binding = _bind(name, given, axes, size, kernel_size, stride, padding, ceil_mode, dilation=dilation)
+        return given.request(binding, out, impl)
 
     rule = "Each window's goes to its first largest value, or to its last NaN."
     gradient.__doc__ = _DOC.format(name=name, rule=rule, first="x", size=", 6" * rank, pooled=", 3" * rank)
@@ -88,8 +90,8 @@ def _avg_pool(rank: int) -> Operator[...]:
     ) -> Request:
         given = Given(grad_output, names=("grad_output", "w"))
         axes = Layout.of(given.x, layout, rank, "grad_output")
-        options = (kernel_size, stride, padding, 1, ceil_mode, count_include_pad)
-        return given.request(_bind(name, given, axes, axes.canonical("input_size", input_size), *options), out, impl)
+        size, window = axes.canonical("input_size", input_size), (kernel_size, stride, padding, ceil_mode)
+        return given.request(_bind(name, given, axes, size, *window, count_include_pad=count_include_pad), out, impl)
 
     rule = "Each window's is shared among its values."
     gradient.__doc__ = _DOC.format(name=name, rule=rule, first="x.shape", size=", 6" * rank, pooled=", 3" * rank)

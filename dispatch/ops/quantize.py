@@ -14,7 +14,7 @@ from dispatch.calling.requests import Binding, Given, Request, Result
 from dispatch.core.arrays import Array
 from dispatch.core.dtypes import FLOAT32, INT32, DType, at_least_float32, is_float, is_integer, native_order
 from dispatch.devices import CPU, Device, device_of
-from dispatch.ops.geometry import MAX_OPTION, integer
+from dispatch.ops.arguments import axis_of
 from dispatch.problems import QuantizeProblem, RangeProblem
 
 QUANTIZED = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16")))
@@ -48,11 +48,8 @@ def _zero_points(device: Device, channels: int, dtype: DType, zero_point: Array)
 def _request(
     op: str, given: Given, parameters: tuple[Any, Any], axis: Any, dtype: DType, out: Any, impl: Any
 ) -> Request:
-    ndim = given.x.ndim
     if axis is not None:
-        if not -ndim <= (axis := integer("axis", axis, least=-MAX_OPTION)) < ndim:
-            raise np.exceptions.AxisError(axis, ndim, op)
-        axis %= ndim
+        axis = axis_of(op, axis, given.x.ndim)
     channels = None if axis is None else given.x.shape[axis]
     scale, zero_point = map(_on_the_host, ("scale", "zero_point"), parameters, [channels] * 2)
     if scale.dtype.kind in "bc" or not is_integer(zero_point.dtype):

@@ -32,14 +32,22 @@ def printable(text: str) -> str:
 def _figure(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+    if value >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+
+
+def threads_text(count: int) -> str:
+    return "1 thread" if count == 1 else f"{count} threads"
 
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms")) if seconds >= 0.9995 * pair[0]), (1e-6, "us"))
-    return f"{_figure(seconds / scale)} {unit}"
+    for scale, unit in ((1, "s"), (1e-3, "ms")):
+        if seconds >= 0.9995 * scale:
+            return f"{_figure(seconds / scale)} {unit}"
+    return f"{_figure(seconds / 1e-6)} us"
 
 
 def amount(count: float, unit: str = "") -> str:
@@ -50,7 +58,9 @@ def amount(count: float, unit: str = "") -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}" if share >= 0.0095 or not share else "<1%"
+    if share is None:
+        return ""
+    return "<1%" if 0 < share < 0.0095 else f"{share:.0%}"
 
 
 def _speed(row: Row, seconds: float | None) -> tuple[str, str]:
@@ -92,7 +102,9 @@ def _candidate(row: Row, each: Timed) -> Line:
     if each.seconds is None:
         return Line(label, (), printable(each.refusal or "There is nothing to compute."))
     spread = "" if each.spread is None else f"{each.spread:.1%}"
-    error = "" if each.error is None else f"{each.error:.0e}" if each.error else "exact"
+    error = ""
+    if each.error is not None:
+        error = f"{each.error:.0e}" if each.error else "exact"
     return Line(label, (duration(each.seconds), spread, *_speed(row, each.seconds), error), "", each.name == row.chosen)
 
 
@@ -109,5 +121,6 @@ def summary(report: Report) -> str:
     total = report.total()
     counts = f"{total.macs:,} MACs, {total.flops:,} FLOPs"
     if report.kind == "flops":
-        return f"{counts}, {total.parameters:,} parameters{', and more that is not counted' * bool(report.uncounted)}"
+        more = ", and more that is not counted" if report.uncounted else ""
+        return f"{counts}, {total.parameters:,} parameters{more}"
     return f"{counts} in {duration(total.seconds)}"

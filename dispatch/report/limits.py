@@ -18,6 +18,7 @@ from dispatch.core.dtypes import INT32, DType, is_8_bit
 from dispatch.devices import CPU
 from dispatch.problems import Epilogue, MatmulProblem, Operand, Problem
 from dispatch.problems.prepacked import Forms
+from dispatch.report.columns import threads_text
 from dispatch.report.model import Peak
 
 _BURST_SECONDS = 0.04
@@ -79,7 +80,7 @@ def _peak(dtype: DType, threads: int) -> Peak:
         best = max(best, flops)
         if count >= _FEWEST_BURSTS and best >= expected:
             break
-    return Peak(best, f"{dtype}, {threads} thread{'s' * (threads > 1)}", threads)
+    return Peak(best, f"{dtype}, {threads_text(threads)}", threads)
 
 
 @functools.cache

@@ -91,9 +91,10 @@ class Report:
     def total(self) -> Row:
         """The sums over every call. Skipped rows have no time, so they stay out."""
         rows = [row for row in self.rows if row.skipped is None]
-        sums = (sum(getattr(row, name) * row.count for row in rows) for name in ("macs", "bytes"))
+        macs = sum(row.macs * row.count for row in rows)
+        size = sum(row.bytes * row.count for row in rows)
         seconds = None if self.kind == "flops" else sum(row.total_seconds for row in rows)
-        return Row("total", "", next(sums), next(sums), sum(row.parameters for row in rows), seconds=seconds)
+        return Row("total", "", macs, size, sum(row.parameters for row in rows), seconds=seconds)
 
     def remarks(self) -> list[str]:
         remarks = [f"Not counted: {each.op} {each.name} ({each.reason})" for each in self.uncounted] + self.notes

@@ -40,7 +40,8 @@ def _sheet(sheet: Sheet, width: int) -> Iterator[RenderableType]:
     yield row(sheet.heading, "bold")
     yield Padding(Rule(style="dim"), (0, max(width - label - figures, 0), 0, 0))
     for line in sheet.lines:
-        yield row(line, "bold" if line.emphasis else "" if line.cells else "dim")
+        plain = "" if line.cells else "dim"
+        yield row(line, "bold" if line.emphasis else plain)
         if line.cells and line.detail:
             yield Padding(Text(line.detail, "dim", overflow="fold"), (0, 0, 0, 2))
 
@@ -65,7 +66,8 @@ def _parts(report: Report, width: int) -> Iterator[RenderableType]:
         yield Text()
     yield Text(columns.summary(report))
     if report.hardware is not None:
-        yield Text(f"On {report.hardware}.{' * is what an ordinary call uses.' * (report.kind == 'bench')}", "dim")
+        legend = " * is what an ordinary call uses." if report.kind == "bench" else ""
+        yield Text(f"On {report.hardware}.{legend}", "dim")
     yield from (Text(printable(remark), "dim", overflow="fold") for remark in report.remarks())
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -274,3 +275,9 @@ def test_bench_times_the_whole_model_or_says_why_not(model):
     assert [note.partition(" ms ")[2] for note in notes] == ["on the CPU with 1 thread.", "on the CPU with 2 threads."]
     (note,) = data("bench", model(*case, external=True, w=[3, 4]))["notes"]
     assert "not timed" in note and "w.bin" in note
+
+
+def test_an_interrupt_while_the_whole_model_is_timed_is_reported(model, monkeypatch):
+    monkeypatch.setattr("dispatch.cli.onnx_runs.median_seconds", mock.Mock(side_effect=KeyboardInterrupt))
+    result = run("bench", model("float[2,3] x", "unused = Softmax(x)"))
+    assert result.status == 130 and "Interrupted after 1 of 1" in result.out

@@ -107,11 +107,20 @@ def test_a_line_as_people_type_it(typed):
     assert read_line(typed) == read_line("conv2d 1x8x9x9 4x8x3x3 --padding 1 --activation relu")
 
 
+@pytest.mark.parametrize("op", ["conv2d", "max_pool2d"])
+def test_letters_name_the_axes_of_an_image_with_no_batch(op):
+    rest = "4x8x3x3 --w-order {}" if op == "conv2d" else "--kernel-size 2"
+    lettered = read_line(f"{op} 8x9x9 {rest.format('ohwi')} --x-order hwc")
+    assert lettered == read_line(f"{op} 8x9x9 {rest.format('0,2,3,1')} --x-order 1,2,0")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("conv2 1x1x4x4 1x1x3x3", "did you mean conv2d"),
         ("conv2d 1x1x4x4", "two shapes, not 1"),
+        ("attention 2x4x8", "two or three shapes, not 1"),
+        ("conv2d 1x1x4x4 1x1x3x3 --x-order nhw", "or the letters NCHW"),
         ("conv2d 1x2x4x4 1x3x3x3", "2 channels, but w takes 3"),
         ("conv2d 1x1x4x4 1x1x3x3 --paddin 1", "did you mean --padding"),
         ("conv2d 1x1x4x4 1x1x3x3 --padding", "needs a value"),

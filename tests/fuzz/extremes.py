@@ -11,7 +11,7 @@ from contract.arithmetic import Arithmetic
 from contract.arrays import Stored, is_integer, one_in, random_values, weighted
 from contract.checking import Case
 from contract.geometry import Layout
-from dispatch.ops.geometry import MAX_OPTION
+from dispatch.ops.arguments import MAX_OPTION
 
 _FAR_BYTES = 1 << 36
 _MAP_NORESERVE = 0x4000

@@ -11,6 +11,7 @@ from dispatch import cudnn
 from dispatch.bindings.cudnn import load
 from dispatch.bindings.cudnn_graph import Fusion
 from dispatch.calling.operators import describe
+from dispatch.problems import ConvProblem
 
 F16, F32, F64, INT8 = map(np.dtype, ("f2", "f4", "f8", "i1"))
 TENSOR_CORE, DOWN_CONVERT, REDUCED_PRECISION, FFT, WINOGRAD = 0, 1, 2, 3, 5
@@ -31,7 +32,7 @@ def problem_of(dtype, layout="NHWC", channels=64, bias=None, residual=False, pad
 
 def planned(problem, **parameters):
     """The recipe, the number of operations in cuDNN's graph, and the engine's numerical notes."""
-    plan = cudnn.Graph().plan(problem, parameters)
+    plan = cudnn.Graph(ConvProblem).plan(problem, parameters)
     (engine,) = plan._runners.values()
     operations, notes = load().describe(load().address(engine._plan.pointer))
     return plan._recipe, len(operations), notes
@@ -51,7 +52,9 @@ def test_every_type_and_order_gets_an_engine_that_loses_nothing(dtype, layout):
 def test_tensor_cores_take_16_bits_always_and_float32_only_when_fast(layout):
     assert TENSOR_CORE in planned(problem_of(F16, layout))[2]
     exact = problem_of(F32, layout)
-    assert all(TENSOR_CORE not in planned(exact, **variant)[2] for variant in ({}, *cudnn.Graph().variants(exact)))
+    assert all(
+        TENSOR_CORE not in planned(exact, **variant)[2] for variant in ({}, *cudnn.Graph(ConvProblem).variants(exact))
+    )
     with dispatch.config(precision="fast"):
         assert TENSOR_CORE in planned(problem_of(F32, layout))[2]
 
@@ -83,12 +86,12 @@ def test_asymmetric_padding_needs_no_copy(dtype):
 def test_int8_gives_int32(channels):
     recipe = planned(problem_of(INT8, channels=channels))[0]
     assert (recipe.operand_type, recipe.y_type) == (INT8, np.int32)
-    assert "channels last" in cudnn.Graph().refusal(problem_of(INT8, "NCHW"))
+    assert "channels last" in cudnn.Graph(ConvProblem).refusal(problem_of(INT8, "NCHW"))
 
 
 def test_tuning_is_offered_other_engines_and_survives_a_rank_that_has_gone():
     problem = problem_of(F16)
-    variants = cudnn.Graph().variants(problem)
+    variants = cudnn.Graph(ConvProblem).variants(problem)
     assert len(variants) >= 3
     for parameters in (*variants, {"engine": 1000}):
         assert planned(problem, **parameters)[1] == 1

@@ -1,6 +1,5 @@
 """The contract and the edge cases on CuPy arrays, for every candidate. This runs on the stand-in and on hardware."""
 
-import inspect
 import os
 import pickle
 import random
@@ -12,14 +11,12 @@ import pytest
 
 import dispatch
 from contract import GENERATORS, accepting, assert_everywhere, check
-from ops import test_adjoints, test_edge_cases
+from ops import on_any_device
 
 EXAMPLES = int(os.environ.get("DISPATCH_TEST_EXAMPLES", 30))
 SEED = int(os.environ.get("DISPATCH_TEST_SEED", 0))
 
-for name, test in (vars(test_edge_cases) | vars(test_adjoints)).items():
-    if name.startswith("test_") and "xp" in inspect.signature(test).parameters:
-        globals()[name] = test
+globals().update(on_any_device.TESTS)
 
 
 @pytest.mark.parametrize("example", range(EXAMPLES))
@@ -56,6 +53,13 @@ def test_the_untuned_choice(function, x, w, dtype, options, expected):
     x, w = whole_numbers(*x, dtype=dtype), whole_numbers(*w, dtype=dtype)
     assert dispatch.explain(function, cupy.asarray(x), cupy.asarray(w), **options).chosen == expected
     assert_everywhere(cupy, on_cpu(function, x, w, **options), function, x, w, winograd_error=1e-5, **options)
+
+
+def test_tuning_times_cublas_on_quantized_int8(tmp_path, monkeypatch):
+    monkeypatch.setenv("DISPATCH_CACHE_DIR", str(tmp_path))
+    x = cupy.asarray(whole_numbers(8, 16, dtype="i1"))
+    tuned = dispatch.tune(dispatch.dense, x, x, quant=dispatch.Quant(scale=0.5), dtype=np.int8)
+    assert {each.name: each.refusal for each in tuned.candidates}["cublas.gemm"] is None
 
 
 @pytest.mark.parametrize("algorithm", ["fft", "fft_tiling", "winograd", "winograd_nonfused"])

@@ -119,6 +119,7 @@ def test_bad_arguments_of_measure_and_prepare(library):
         *(({name: 0}, f"{name} is NULL") for name in ("layer", "plan", "scratch")),
         *(({name: valid[name] - 1}, f"{name} is less") for name in ("plan_bytes", "scratch_bytes")),
         ({"scratch": slot("packed") + sizes.plan_bytes - 1}, "scratch overlaps"),
+        *(({name: slot("w") + W.nbytes - 1}, f"{name} overlaps the layer") for name in ("plan", "scratch")),
     ):
         assert_refused(library, words, "dispatch_prepare", (valid | changes).values(), ["packed", "scratch"])
     library.call("dispatch_prepare", *(valid | {"scratch": slot("packed") + sizes.plan_bytes}).values())

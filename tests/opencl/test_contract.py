@@ -1,6 +1,5 @@
 """The contract and the edge cases on pyopencl arrays, for every candidate."""
 
-import inspect
 import os
 import random
 
@@ -8,14 +7,12 @@ import pytest
 
 import dispatch
 from contract import GENERATORS, check
-from ops import test_adjoints, test_edge_cases
+from ops import on_any_device
 
 EXAMPLES = int(os.environ.get("DISPATCH_TEST_EXAMPLES", 30))
 SEED = int(os.environ.get("DISPATCH_TEST_SEED", 0))
 
-for name, test in (vars(test_edge_cases) | vars(test_adjoints)).items():
-    if name.startswith("test_") and "xp" in inspect.signature(test).parameters:
-        globals()[name] = test
+globals().update(on_any_device.TESTS)
 
 
 @pytest.mark.parametrize("example", range(EXAMPLES))
