@@ -312,7 +312,8 @@ typedef struct {
             int64_t parts, summing_jobs; /* the jobs after these may begin only once they have all ended */
             bool by_channel;             /* depthwise, with the groups as the outputs */
         } gradient;
-        bool as_dots; /* small: vectors run along the depth */
+        bool has_far_weights; /* few rows: they come from main memory */
+        bool as_dots;         /* small: vectors run along the depth */
     };
 
     /* How the work is cut. Only `block_inputs` can change a result's bits. */

@@ -282,7 +282,7 @@ typedef struct {
 
 /* sums = a times b, for up to DSP_FEW rows of `a` and an unpacked b. Rows of sums hold whole vectors. */
 typedef void dsp_few_rows_kernel(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, int64_t rows,
-                                 int64_t depth, int64_t columns);
+                                 int64_t depth, int64_t columns, bool far /* b comes from main memory */);
 
 /* Kernels that depend on how operands are multiplied. */
 typedef struct {

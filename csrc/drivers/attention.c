@@ -151,7 +151,7 @@ static void attend_in_rows(const dsp_call *call, char *scratch, int64_t batch, i
     }
     const dsp_matrix keys = turned(at[0].of[DSP_KEYS]);
     call->kernels->stream_columns(scores, stride, &(dsp_matrix){queries, type, stride, size}, &keys, rows, shape->size,
-                                  shape->keys);
+                                  shape->keys, false);
     dsp_attending row = begin_block(call, scratch);
     row.count = shape->keys;
     for (int64_t r = 0; r < rows; r++, row.scores += stride) {
@@ -162,7 +162,7 @@ static void attend_in_rows(const dsp_call *call, char *scratch, int64_t batch, i
         const dsp_matrix weights = {scores + key * size, type, stride, size};
         const dsp_matrix values = from_on(at[0].of[DSP_VALUES], key, 0);
         call->kernels->stream_rows(key ? row.sums : totals, sums_stride, &weights, &values, rows,
-                                   lesser(STREAMED_KEYS, shape->keys - key), shape->value_size);
+                                   lesser(STREAMED_KEYS, shape->keys - key), shape->value_size, false);
         const dsp_store added = {
             .out = totals, .partial = totals, .out_stride = sums_stride, .partial_stride = sums_stride};
         if (key) call->kernels->sums->finish(&added, row.sums, sums_stride, rows, shape->value_size);

@@ -203,6 +203,7 @@ static void enter_line(const dsp_call *call, const depthwise_job *job, const int
         int64_t pixel = job->corner - job->first_pixel + list * state->list_step;
         for (; entry < end && pixel < 0; pixel += step) *entry++ = zeros;
         int64_t count = lesser(end - entry, step == 1 ? pixels - pixel : divide_up(pixels - pixel, step));
+        _Pragma("GCC unroll 8")
         for (int64_t j = 0, offset = pixel * stride; j < count; j++, offset += step * stride) *entry++ = line + offset;
         while (entry < end) *entry++ = zeros;
     }

@@ -98,7 +98,8 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
         dsp_few_rows_kernel *stream = by_column ? kernels->stream_columns : kernels->stream_rows;
         for (int64_t row = 0; row < rows; row += DSP_FEW) {
             dsp_matrix few = {a.data + row * a.row_stride, type, a.row_stride, a.column_stride};
-            stream(sums + row * stride, stride, &few, &b, lesser(DSP_FEW, rows - row), depth, columns);
+            stream(sums + row * stride, stride, &few, &b, lesser(DSP_FEW, rows - row), depth, columns,
+                   plan->has_far_weights);
         }
         for (int64_t row = 0; call->values->w_zero && row < rows; row++)
             subtract_zero_points((int32_t *)(sums + row * stride), call->values->w_zero + region.channel, columns,

@@ -67,6 +67,7 @@ const char *dsp_plan_few_rows(dsp_planner *planner) {
     if (refusal) return refusal;
     bool prepacked = planner->problem->prepacked;
     plan->shared_panels = prepacked && !plan->swapped && tile->group > 1 && plan->w.channel > 1 && plan->inputs >= 64;
+    plan->has_far_weights = planner->weights_bytes > dsp_usable_l3_bytes(planner->cpu);
     bool by_column = plan->w.channel == 1 || plan->shared_panels;
     int64_t rows = count_pixels(plan), groups = dsp_count_groups(plan), size = size_of(plan->w.type);
     double cycles = streaming_cycles(planner, by_column);

@@ -186,10 +186,12 @@ static void transform_inputs(const dsp_call *call, char *scratch, const char *x,
             *run++ = plane * state->input_plane + folded * state->channel_bytes;
 }
 
-static void multiply_planes(const dsp_call *call, char *scratch, const char *panels, int64_t tiles, int64_t columns) {
+static void multiply_planes(const dsp_call *call, char *scratch, const char *panels, int64_t tiles,
+                            int64_t real_columns) {
     const winograd_state *state = state_of(call->plan);
     const dsp_tile_shape *shape = &call->kernels->shape;
     int64_t lane = size_of(shape->sum_type), width = shape->vectors * shape->lanes;
+    const int64_t columns = round_up(real_columns, shape->lanes);
     dsp_product product = {
         .rows = (const char **)(scratch + state->rows_at),
         .runs = (const int64_t *)(scratch + state->runs_at),
@@ -198,9 +200,10 @@ static void multiply_planes(const dsp_call *call, char *scratch, const char *pan
     };
     for (int plane = 0; plane < state->planes; plane++, product.runs += state->folded_taps) {
         for (int64_t column = 0; column < columns; column += width) {
-            product.columns = lesser(width, columns - column);
-            product.panels = panels + column * state->column_bytes + plane * product.columns * product.column_bytes;
-            product.upcoming = product.panels + product.columns * product.column_bytes;
+            const int64_t plane_bytes = lesser(width, columns - column) * product.column_bytes;
+            product.columns = lesser(width, real_columns - column);
+            product.panels = panels + column * state->column_bytes + plane * plane_bytes;
+            product.upcoming = product.panels + plane_bytes;
             product.store.out = scratch + state->sums_at + plane * state->sums_plane + column * lane;
             call->kernels->multiply(&product);
         }
@@ -288,7 +291,7 @@ static void run(dsp_call *call, dsp_worker *worker, int64_t job) {
             plan->shared_panels ? shared_panel(call, group.weights, column) : worker->scratch + state->panel_at;
         if (!plan->shared_panels && replaces(&worker->weights_key, group.weights * plan->outputs + column))
             dsp_pack_winograd_panel(call, worker->scratch, panel, group.w, group.channel, column);
-        multiply_planes(call, worker->scratch, panel, tiles, width);
+        multiply_planes(call, worker->scratch, panel, tiles, lesser(width, end - column));
         emit_tiles(call, worker->scratch, &group, column, width);
     }
 }

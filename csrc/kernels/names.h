@@ -56,6 +56,13 @@
 
 /* NEON cannot add a lane's products side by side, so there only the total of DOT's lanes is right. These two keep
  * the lanes apart everywhere. */
+#ifdef half_dot_f32
+#define HAS_HALF_DOT (SUM_TYPE == DSP_F32)
+#define HALF_DOT(a, b, c) (VECTOR) half_dot_f32((vf32)(a), (vf32)(b), (vf32)(c))
+#else
+#define HAS_HALF_DOT false
+#define HALF_DOT DOT_BROADCAST
+#endif
 #ifndef DOT_BROADCAST
 #define DOT_BROADCAST DOT /* `a` repeats one lane, and `b` is from a panel */
 #define DOT_SINGLES DOT   /* each lane's operand is in its low half, and one side's high half is 0 */

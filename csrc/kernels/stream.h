@@ -2,7 +2,7 @@
 
 /* sums += a[:, k:k + steps] b[k:k + steps, :]. For int16 math, `a` keeps only the low half of each lane. */
 INLINE void OF_MATH(add_lines)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, dsp_type type,
-                               int64_t k, int64_t columns, int rows, int steps) {
+                               int64_t k, int64_t columns, int rows, int steps, bool far) {
     VECTOR factors[DSP_FEW][8];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int s = 0; s < steps; s++) {
@@ -12,12 +12,15 @@ INLINE void OF_MATH(add_lines)(char *sums, int64_t stride, const dsp_matrix *a, 
     }
     const int64_t line_stride = b->row_stride;
     const char *line = b->data + k * line_stride;
+    /* Prefetches run a page ahead, and on into the next lines. One row has time for them only if b is far. */
+    const int64_t bytes = columns * size_of(type), lead = lesser(bytes, 4096);
 #define ADD_LINES(count) \
     VECTOR total[DSP_FEW]; \
+    const int64_t ahead = columns * size_of(type) > lead ? lead : steps * line_stride + lead - bytes; \
     UNROLL for (int r = 0; r < rows; r++) total[r] = LOAD(VECTOR, sums + r * stride); \
     UNROLL for (int s = 0; s < steps; s++) { \
         VECTOR weights = LOAD_SOME(SUM, line + s * line_stride, type, count); \
-        if (rows > 1) __builtin_prefetch(line + (s + steps) * line_stride, 0, 2); /* one row has no time to spare */ \
+        if (rows > 1 || far) __builtin_prefetch(line + s * line_stride + ahead, 0, 2); \
         UNROLL for (int r = 0; r < rows; r++) total[r] = DOT_SINGLES(factors[r][s], weights, total[r]); \
     } \
     UNROLL for (int r = 0; r < rows; r++) STORE(sums + r * stride, total[r]);
@@ -26,12 +29,15 @@ INLINE void OF_MATH(add_lines)(char *sums, int64_t stride, const dsp_matrix *a, 
 }
 
 INLINE void OF_MATH(rows_by_lines)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, dsp_type type,
-                                   int64_t depth, int64_t columns, int rows) {
+                                   int64_t depth, int64_t columns, int rows, bool far) {
     const int steps = rows == 1 ? 8 : 4;
     int64_t k = 0;
     for (int r = 0; r < rows; r++) memset(sums + r * stride, 0, round_up(columns, LANES) * sizeof(SCALAR));
-    for (; k + steps <= depth; k += steps) OF_MATH(add_lines)(sums, stride, a, b, type, k, columns, rows, steps);
-    for (; k < depth; k++) OF_MATH(add_lines)(sums, stride, a, b, type, k, columns, rows, 1);
+    for (; k + steps <= depth; k += steps) {
+        if (rows == 1 && far) OF_MATH(add_lines)(sums, stride, a, b, type, k, columns, rows, steps, true);
+        else OF_MATH(add_lines)(sums, stride, a, b, type, k, columns, rows, steps, false);
+    }
+    for (; k < depth; k++) OF_MATH(add_lines)(sums, stride, a, b, type, k, columns, rows, 1, false);
 }
 
 /* One vector of operands that are adjacent in depth. */
@@ -70,7 +76,7 @@ INLINE void OF_MATH(dot_columns)(char *sums, int64_t stride, const dsp_matrix *a
 }
 
 INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b,
-                                     dsp_type type, int64_t depth, int64_t columns, int rows) {
+                                     dsp_type type, int64_t depth, int64_t columns, int rows, bool far) {
     const int together = rows <= 2 ? 4 : rows == 3 ? 3 : 2;
     const char *column = b->data;
     for (; columns >= together; columns -= together, column += together * b->column_stride,
@@ -82,7 +88,7 @@ INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matri
 
 /* Fix the row count and the weights' type. The planner offers no other types. */
 #define WITH_ROWS(kernel, type) \
-    FOR_CONSTANT(fixed, DSP_FEW, if (rows == fixed) kernel(sums, stride, a, b, type, depth, columns, fixed))
+    FOR_CONSTANT(fixed, DSP_FEW, if (rows == fixed) kernel(sums, stride, a, b, type, depth, columns, fixed, far))
 #define WITH_TYPE_AND_ROWS(kernel) \
     if (GROUP == 2 && b->type == DSP_I8) { WITH_ROWS(kernel, DSP_I8); } \
     else if (GROUP == 2 && b->type == DSP_U8) { WITH_ROWS(kernel, DSP_U8); } \
@@ -91,11 +97,11 @@ INLINE void OF_MATH(rows_by_columns)(char *sums, int64_t stride, const dsp_matri
     else { WITH_ROWS(kernel, OF_MATH(TYPE)); }
 
 static void OF_MATH(stream_rows)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, int64_t rows,
-                                 int64_t depth, int64_t columns) {
+                                 int64_t depth, int64_t columns, bool far) {
     WITH_TYPE_AND_ROWS(OF_MATH(rows_by_lines))
 }
 
 static void OF_MATH(stream_columns)(char *sums, int64_t stride, const dsp_matrix *a, const dsp_matrix *b, int64_t rows,
-                                    int64_t depth, int64_t columns) {
+                                    int64_t depth, int64_t columns, bool far) {
     WITH_TYPE_AND_ROWS(OF_MATH(rows_by_columns))
 }

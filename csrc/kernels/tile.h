@@ -5,12 +5,15 @@ typedef struct {
 } OF_MATH(tile);
 
 INLINE void OF_MATH(step)(OF_MATH(tile) *sums, const char *const *a, int64_t offset, const VECTOR *b, int rows,
-                          int vectors) {
+                          int vectors, bool ends_in_half) {
     VECTOR weights[TILE_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) weights[v] = b[v];
     UNROLL for (int r = 0; r < rows; r++) {
         VECTOR x = SPLAT(VECTOR, LOAD(SCALAR, a[r] + offset));
-        UNROLL for (int v = 0; v < vectors; v++) sums->at[r][v] = DOT_BROADCAST(x, weights[v], sums->at[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            if (ends_in_half && v == vectors - 1) sums->at[r][v] = HALF_DOT(x, weights[v], sums->at[r][v]);
+            else sums->at[r][v] = DOT_BROADCAST(x, weights[v], sums->at[r][v]);
+        }
         __asm__("" ::: "memory"); /* loads hoisted above this point would push sums out of their registers */
     }
 }
@@ -26,7 +29,7 @@ typedef struct {
 } OF_MATH(cursor);
 
 INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MATH(cursor) *cursor, int rows,
-                                int vectors) {
+                                int vectors, bool ends_in_half) {
     const int lane = sizeof(SCALAR);
     const VECTOR *b = (const VECTOR *)(p->panels + cursor->column * p->column_bytes);
     const char *a[DSP_TALL], *upcoming = cursor->upcoming;
@@ -39,17 +42,18 @@ INLINE void OF_MATH(accumulate)(OF_MATH(tile) *sums, const dsp_product *p, OF_MA
         for (; at < end; at += 4 * lane, b += 4 * vectors) {
             if (upcoming_step)
                 UNROLL for (int i = 0; i < FETCHES; i++, upcoming += upcoming_step) __builtin_prefetch(upcoming, 0, 2);
-            UNROLL for (int k = 0; k < 4; k++) OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors);
+            UNROLL for (int k = 0; k < 4; k++)
+                OF_MATH(step)(sums, a, at + k * lane, b + k * vectors, rows, vectors, ends_in_half);
         }
         for (end += (depth & 3) * lane; at < end; at += lane, b += vectors)
-            OF_MATH(step)(sums, a, at, b, rows, vectors);
+            OF_MATH(step)(sums, a, at, b, rows, vectors, ends_in_half);
     }
     cursor->upcoming = upcoming;
 }
 
 #include "tile_store.h"
 
-INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
+INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors, bool ends_in_half) {
     OF_MATH(tile) sums;
     EACH_SUM sums.at[r][v] = (VECTOR){0};
 #ifdef OWN_ACCUMULATE
@@ -58,18 +62,26 @@ INLINE void OF_MATH(run_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int
 #else
     if (!SUM_IS_FLOAT) OF_MATH(add_integer_terms)(&sums, p, cursor->row, cursor->column, rows, vectors);
     if (GROUP > 1) EACH_SUM renew(sums.at[r][v]);
-    OF_MATH(accumulate)(&sums, p, cursor, rows, vectors);
+    OF_MATH(accumulate)(&sums, p, cursor, rows, vectors, ends_in_half);
     if (GROUP > 1) EACH_SUM renew(sums.at[r][v]);
 #endif
     OF_MATH(store_tile)(&sums, p, cursor->row, cursor->column, rows, vectors);
 }
 
+/* A tile that ends a row. Only those of full height repay a second form, for a last vector that is half empty. */
+INLINE void OF_MATH(run_last_tile)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows, int vectors) {
+    const bool has_form = HAS_HALF_DOT && (rows == DSP_TALL || (rows == TILE_ROWS && vectors > 1));
+    if (has_form && p->columns - cursor->column <= vectors * LANES - LANES / 2)
+        OF_MATH(run_tile)(p, cursor, rows, vectors, true);
+    else OF_MATH(run_tile)(p, cursor, rows, vectors, false);
+}
+
 INLINE void OF_MATH(run_row)(const dsp_product *p, OF_MATH(cursor) *cursor, int rows) {
     for (cursor->column = 0; p->columns - cursor->column > (TILE_VECTORS - 1) * LANES;
          cursor->column += TILE_VECTORS * LANES)
-        OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS);
+        OF_MATH(run_tile)(p, cursor, rows, TILE_VECTORS, false);
     FOR_CONSTANT(vectors, TILE_VECTORS - 1,
-        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_tile)(p, cursor, rows, vectors))
+        if (divide_up(p->columns - cursor->column, LANES) == vectors) OF_MATH(run_last_tile)(p, cursor, rows, vectors))
 }
 
 /* A narrow product has registers to spare for taller tiles. Other rows are dealt evenly to the fewest tiles, since a
@@ -81,7 +93,7 @@ static void OF_MATH(multiply)(const dsp_product *p) {
     FOR_CONSTANT(vectors, TALL_VECTORS, if (divide_up(p->columns, LANES) == vectors) {
         for (; p->row_count - cursor.row == DSP_TALL || p->row_count - cursor.row > DSP_TALL + 4;
              cursor.row += DSP_TALL)
-            OF_MATH(run_tile)(p, &cursor, DSP_TALL, vectors);
+            OF_MATH(run_last_tile)(p, &cursor, DSP_TALL, vectors);
         tiles = divide_up(p->row_count - cursor.row, TILE_ROWS);
     })
     FOR_CONSTANT(rows, TILE_ROWS,

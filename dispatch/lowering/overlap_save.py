@@ -16,7 +16,8 @@ from dispatch.core.arrays import Array, Padding, Shape
 from dispatch.core.dtypes import DType
 
 _JOB_BYTES = 1 << 19
-_BLOCK_SECONDS = 6e-5  # Python's share of one block
+_BLOCK_SECONDS = 1.2e-4  # Python's share of one block
+_HANDOVER_SECONDS = 8e-5  # what threads lose on each block, as they pass the GIL to and fro
 _THREAD_SECONDS = 2e-4
 _BLOCK_TO_KERNEL = (48, 16, 8, 5, 3)
 
@@ -78,14 +79,15 @@ def _cut(shapes: Shapes, ratio: float, itemsize: int, threads: int) -> Blocks:
         count, lines = -(-count * lines // room), min(room, count * lines)
     # SciPy vectorises across lines, so a lone one is slower, and so is a block that outgrows the cache.
     lone = len(lengths) == 1 and lines * shapes.x[1] < 4
-    spill = 1 + 0.12 * math.log2(max(points * itemsize / _JOB_BYTES, 1))
+    spill = 1 + 0.05 * math.log2(max(points * itemsize / _JOB_BYTES, 1))
     transform = points * (math.log2(points) + 3) * (5e-10 if lone else 9e-11 + 2.5e-11 * itemsize) * spill
     pairs = shapes.w[0] * shapes.w[1]
-    work = in_windows * _BLOCK_SECONDS + count * (
-        _BLOCK_SECONDS + lines * (channels * transform + pairs * points * 1e-9)
-    )
+    per_block = _BLOCK_SECONDS + lines * (channels * transform + pairs * points * 1e-9)
+    work = count * per_block + (_BLOCK_SECONDS if in_windows else 0)
     useful = 1 if lone or work < 4 * _THREAD_SECONDS else threads
-    seconds = pairs * transform + work / (1 + 0.7 * (useful - 1)) + _THREAD_SECONDS * (useful > 1)
+    seconds = pairs * transform + work / (1 + 0.7 * (useful - 1))
+    if useful > 1:
+        seconds += _THREAD_SECONDS + count * _HANDOVER_SECONDS
     return Blocks(seconds, useful, tuple(steps), lengths)
 
 

@@ -48,6 +48,7 @@ def _another_machine(rng):
     with pytest.MonkeyPatch.context() as patch, dispatch.config(threads=weighted(rng, {1: 3, 2: 2, 3: 2, 7: 1})):
         patch.setattr(native._cpu(), "l1_bytes", 1 << rng.randint(10, 17))
         patch.setattr(native._cpu(), "l2_bytes", 1 << rng.randint(12, 24))
+        patch.setattr(native._cpu(), "l3_bytes", 1 << rng.randint(10, 26))
         if one_in(rng, 4):
             patch.setattr(launch, "SLICE_SECONDS", 1e-7)
             patch.setattr(batches, "PIECE_MACS", 2000)

@@ -284,3 +284,17 @@ def test_winograd_takes_long_kernels_with_a_stride_phase_by_phase(taps, stride, 
 def test_an_input_beyond_the_last_window_does_not_reach_winograds_sums():
     x, w = np.float32([[[1, 2, 3, 4, 5, 6, 7, 1e30]]]), np.ones((1, 1, 5), "f4")
     np.testing.assert_allclose(dispatch.conv1d(x, w, stride=2, impl="native.winograd_f4"), [[[15, 25]]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("impl", ["native.direct", "native.winograd_f4"])
+def test_a_last_vector_of_any_fill_gives_the_bits_of_a_full_one(impl):
+    x, w = normal(1, 20, 20, 16), normal(128, 16, 3, 3)
+    whole = dispatch.conv2d(x, w, impl=impl, **LAST)
+    assert_right(whole, exact(dispatch.conv2d, x, w, **LAST))
+    for outputs in range(2, 128):
+        assert np.array_equal(dispatch.conv2d(x, w[:outputs], impl=impl, **LAST), whole[..., :outputs]), outputs
+
+
+def test_one_row_times_weights_beyond_the_caches():
+    x, w = normal(1, 2051), normal(2051, 4099)
+    assert_right(dispatch.matmul(x, w, impl="native.few_rows"), exact(dispatch.matmul, x, w))
