@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -103,6 +104,13 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
+def _within_floats(bound: Any) -> Any:
+    """Python refuses to convert an integer beyond every float. As a bound it is infinite."""
+    if abs(bound) <= sys.float_info.max:
+        return bound
+    return math.inf if bound > 0 else -math.inf
+
+
 def _clamp(bounds: Any, acts_on: DType) -> tuple[float, float]:
     pair = bounds.tolist() if isinstance(bounds, np.ndarray) else bounds
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(_is_number, pair))):
@@ -112,6 +120,7 @@ def _clamp(bounds: Any, acts_on: DType) -> tuple[float, float]:
     low, high = (bound.item() if isinstance(bound, np.generic) else bound for bound in pair)
     if not low <= high:
         raise ValueError(f"activation must have low <= high, not {low} and {high}")
+    low, high = _within_floats(low), _within_floats(high)
     if not is_integer(acts_on):
         return float(low), float(high)
     if any(math.isfinite(bound) and bound != int(bound) for bound in (low, high)):

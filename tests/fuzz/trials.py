@@ -24,7 +24,7 @@ from dispatch.core import settings
 from dispatch.core.errors import Declined
 from dispatch.native import launch
 from dispatch.ops.chain import Chain
-from dispatch.problems import ConvProblem
+from dispatch.problems import ConvProblem, WeightGradientProblem
 from dropin import calls, recipe_calls
 from fuzz import extremes, mutations
 from ops import layer_calls, model_steps
@@ -67,9 +67,16 @@ def _parameters(rng, implementation, problem):
     return {knob: rng.choice([5, 20, 50, 200, 2000]) for knob in knobs} | {"threads": rng.randint(1, problem.threads)}
 
 
+def _is_affordable_natively(problem):
+    """Complex operands may be copied into real ones, at the size that they are broadcast to."""
+    return problem.sum_type.kind != "c" or problem.x.size < 100 * _SMALL
+
+
 def _is_affordable(implementation, problem):
     """All but the native kernels may copy the padded input, or all that lies under a window."""
-    if implementation.family == "native" or not isinstance(problem, ConvProblem):
+    if implementation.family == "native":
+        return _is_affordable_natively(problem)
+    if not isinstance(problem, ConvProblem | WeightGradientProblem):
         return True
     padded = (size + sum(pair) for size, pair in zip(problem.x.shape[2:], problem.padding, strict=True))
     return math.prod(problem.x.shape[:2]) * math.prod(padded) < _SMALL // 4
@@ -125,7 +132,8 @@ def _valid(generate, rng, note):
     for name, result in _results(rng, call):
         _compare(case, result, name)
         yield name
-    if dispatch.explain(function, *args, **options).chosen.startswith("native."):
+    is_native = dispatch.explain(function, *args, **options).chosen.startswith("native.")
+    if is_native and _is_affordable_natively(call.binding.problem):
         for _ in range(2):  # as a new size, then as a repeated call
             _compare(case, np.asarray(function(*args, **options)), "the public call")
         yield "(public call)"

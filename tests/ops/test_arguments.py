@@ -25,3 +25,10 @@ def test_few_rows_says_that_quantized_columns_do_not_count():
     x, w = np.ones((100, 64), np.uint8), np.ones((4, 64), np.int8)
     with pytest.raises(dispatch.UnsupportedError, match=r"zero points or scales it serves up to 32 rows\."):
         dispatch.dense(x, w, quant=dispatch.Quant(), impl="native.few_rows")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_bound_beyond_every_float_clamps_nothing(dtype):
+    x, w = np.array([[-3], [5]], dtype), np.ones((1, 1), dtype)
+    assert dispatch.dense(x, w, activation=(-(10**400), 4)).tolist() == [[-3], [4]]
+    assert dispatch.dense(x, w, activation=(0, 10**400)).tolist() == [[0], [5]]
