@@ -12,7 +12,7 @@ SOURCES := pyproject.toml setup.py $(shell find csrc dispatch/bindings -name '*.
 # These run once more on each slower kernel table that the processor supports.
 KERNEL_TESTS := tests/ops/test_contract.py tests/ops/test_edge_cases.py tests/native \
     tests/dropin/test_differential.py -k "not test_differential or planar or across"
-PLATFORM_TESTS := test-windows test-arm test-pythons test-cross
+PLATFORM_TESTS := test-windows test-arm test-pythons test-install test-cross
 SLOWER_ISAS := from dispatch.bindings.native import supported_isas; print(*supported_isas()[:-1])
 
 .PHONY: bench test test-slow lint test-gpu test-opencl test-isa fuzz peers figures clean wheel $(PLATFORM_TESTS)
