@@ -85,7 +85,7 @@ def _positive(text: str) -> int:
 def options(description: str | None, peers: Sequence[str], budget: float = 0.06) -> argparse.ArgumentParser:
     parser = command_line(description)
     parser.add_argument("only", nargs="*", help="suites or case names (default: all)")
-    parser.add_argument("--peers", nargs="+", choices=peers, default=peers, help="default: all")
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers, metavar="PEER", help="of %(choices)s")
     parser.add_argument("--threads", type=_positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=_positive, default=5)
     parser.add_argument("--budget", type=float, default=budget, help="seconds per variant per round")

@@ -18,6 +18,7 @@ from dispatch.core.arrays import Array, Shape, phantom, real_pairs
 from dispatch.core.dtypes import FLOAT32, FLOAT64, DType, native_order
 from dispatch.dropin.recipes import NamedRecipe, request_filter_recipe
 from dispatch.dropin.steps import resample
+from dispatch.lowering.originals import original
 from dispatch.problems import Problem, Resampling
 from dispatch.problems.recipes import Overlap
 
@@ -132,6 +133,12 @@ def _designed_type(x: DType) -> DType:
     return np.finfo(native_order(x)).dtype if x.kind in "fc" else FLOAT64
 
 
+@functools.cache
+def _polyphase_type(x: DType) -> DType:
+    """Only SciPy can say for complex data, since early versions of 1.15 keep that filter in float64."""
+    return _designed_type(original("signal.resample_poly")(np.ones(2, x), 1, 2).dtype if x.kind == "c" else x)
+
+
 def _write_upfirdn(op: str, x: Array, w: Array, options: dict[str, Any]) -> _Resampler:
     return _Resampler(op, x, w, options, _ratio(options), (options["mode"], options["cval"]))
 
@@ -143,7 +150,7 @@ def _write_resample_poly(op: str, x: Array, w: Array, options: dict[str, Any]) -
         raise ValueError("nothing to resample, or a fill value with no use")
     if w is not None and w.dtype.kind != "f":
         raise TypeError("SciPy scales such a window in its own type")
-    weights = _low_pass(20 * rate + 1, rate, options["window"]).astype(_designed_type(x.dtype)) if w is None else w
+    weights = _low_pass(20 * rate + 1, rate, options["window"]).astype(_polyphase_type(x.dtype)) if w is None else w
     edge = (mode, 0 if fill is None else fill)
     return _Resampler(op, x, weights, options, (up, down), edge, is_designed=w is None, is_centred=True)
 

@@ -212,8 +212,9 @@ def test_a_known_class_checks_each_new_size():
 )
 def test_products_follow_errstate(function, kind, a, b):
     a, b = np.full((8, 8), a), np.full((8, 8), b)
-    with np.errstate(**{kind: "raise"}), pytest.raises(FloatingPointError, match=kind):
-        function(a, b, impl="native")
+    if np.lib.NumpyVersion(np.__version__) >= "2.3.0":  # before that, its own products never signal
+        with np.errstate(**{kind: "raise"}), pytest.raises(FloatingPointError, match=kind):
+            function(a, b, impl="native")
     with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
         np.testing.assert_array_equal(function(a, b, impl="native"), a @ b)
 

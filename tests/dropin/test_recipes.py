@@ -92,6 +92,8 @@ def test_the_signature_is_the_originals(op):
 
     impl = ("impl", inspect.Parameter.KEYWORD_ONLY, None)
     assert impl in (mine := described(ours(op)))
+    if op in ("dot", "inner") and np.lib.NumpyVersion(np.__version__) < "2.4.0":
+        pytest.skip("NumPy's has no signature")
     assert [each for each in mine if each != impl] == described(original(op))
 
 

@@ -1,5 +1,6 @@
 """patched(): what it reaches, what it leaves alone, and what it restores."""
 
+import contextlib
 import inspect
 import operator
 import pickle
@@ -41,6 +42,12 @@ def script(code):
     assert result == (0, "", ""), result.err
 
 
+def signature_of(function):
+    """Before NumPy 2.4, `dot` and `inner` have none."""
+    with contextlib.suppress(ValueError):
+        return inspect.signature(function)
+
+
 def test_every_drop_in_but_matmul_is_patched_and_restored():
     for name in dispatch.__all__:
         getattr(dispatch, name)
@@ -50,7 +57,7 @@ def test_every_drop_in_but_matmul_is_patched_and_restored():
         for old, new in zip(before, map(named, OPS), strict=True):
             assert new is not old and new == old and hash(new) == hash(old)
             assert (new.__name__, new.__doc__, new.__module__) == (old.__name__, old.__doc__, old.__module__)
-            assert inspect.signature(new) == inspect.signature(old)
+            assert signature_of(new) == signature_of(old)
         assert np.matmul is matmul and ops_of(lambda: (IMAGE @ IMAGE, IMAGE.dot(IMAGE))) == []
         assert ops_of(lambda: (np.dot([1, 2], [3, 4]), scipy.ndimage.sobel(IMAGE))) == ["dot", "ndimage.sobel"]
     assert all(map(operator.is_, before, map(named, OPS)))
