@@ -25,7 +25,7 @@ def opened(contestant: str, path: str, threads: int) -> Callable[[Feed], np.ndar
         return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]
     module = importlib.import_module("dispatch.onnx" if contestant == "dispatch" else contestant)
     settings = module.SessionOptions()
-    settings.intra_op_num_threads = threads
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 3  # no time goes to warnings
     session = module.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     return lambda feed: session.run(None, feed)[0]
 

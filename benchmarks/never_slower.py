@@ -206,7 +206,7 @@ def main() -> int:
         if given.all or missed:
             ours = "".join(f"{seconds * 1e6:9.1f}" for seconds in times)
             print(f"{case!s:68}{ours} µs, original {original * 1e6:9.1f}", *missed, sep="  ", flush=True)
-    for op, ratios in speedups.items():
+    for op, ratios in sorted(speedups.items()):
         counts = ", ".join(f"{over[op][name]} {name}" for name in SITUATIONS)
         print(f"{op:36} {len(ratios):4} cases, speed-up {statistics.geometric_mean(ratios):4.1f}; over: {counts}")
     return 0

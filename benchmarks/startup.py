@@ -7,6 +7,7 @@ commands  an unedited script with and without `dispatch run`, and the tour
 """
 
 import compileall
+import importlib
 import os
 import re
 import statistics
@@ -85,9 +86,10 @@ def _load_and_run(contestant: str, path: str, feed: dict[str, np.ndarray]) -> li
     from networks import opened
 
     threads = len(os.sched_getaffinity(0))
+    importing = seconds(importlib.import_module, "dispatch.onnx" if contestant == "dispatch" else contestant)
     taken = seconds(lambda: opened(contestant, path, threads)(feed))
     status = Path("/proc/self/status").read_text()  # getrusage would count the parent's memory
-    return [taken, int(re.findall(r"VmHWM:\s*(\d+)", status)[0])]
+    return [importing, taken, int(re.findall(r"VmHWM:\s*(\d+)", status)[0])]
 
 
 def models() -> None:
@@ -96,8 +98,11 @@ def models() -> None:
     for network in NETWORKS:
         path, feed = str(network.model.path()), network.model.feeds()[0]
         ours, theirs = (medians(_load_and_run, each, path, feed, runs=3) for each in ("dispatch", "onnxruntime"))
-        taken, memory = np.divide(ours, theirs)
-        print(f"{network.name:20}{ours[0]:5.2f} s, {taken:.1f}x ONNX Runtime's time and {memory:.1f}x its memory")
+        _, taken, memory = np.divide(ours, theirs)
+        ratios = f"{taken:.1f}x ONNX Runtime's time and {memory:.1f}x its memory"
+        print(
+            f"{network.name:20}{ours[1]:5.2f} s, {ratios}, after an import of {ours[0]:.2f} s (its {theirs[0]:.2f} s)"
+        )
 
 
 def commands() -> None:

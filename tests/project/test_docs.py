@@ -28,11 +28,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
         pytest.skip(f"the rest of the page needs {error.name}")
 
 
+def sections_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pages
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_sections(page):
     prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not section or section in sections_of(target), f"{file}#{section}"
 
 
 def test_every_public_name_is_in_the_manual():
