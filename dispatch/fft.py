@@ -209,7 +209,8 @@ class FilterFft(_Fft[FilterProblem]):
 
         def run(arguments: Arguments) -> None:
             w, out, multiplied = arguments.w.reshape(sums.shapes.w), arguments.out[None, None], None
-            w = w if filter.flipped else np.flip(w.conj() if w.dtype.kind == "c" else w)
+            if not filter.flipped:
+                w = np.flip(w.conj() if w.dtype.kind == "c" else w)
             with np.errstate(all="ignore"):
                 if filter.skips_tiny_weights:
                     multiplied = abs(w.astype(problem.sum_type)) > _EPSILON

@@ -21,7 +21,8 @@ MAX_8_BIT_DEPTH = 2**31 // (255 * 128)  # MKL does not promise to wrap beyond in
 
 def _speed(problem: ProductProblem) -> Speed:
     """On other makers' processors MKL runs generic kernels."""
-    share = 0.92 if machine().vendor == "GenuineIntel" else 0.2 if problem.sum_type == INT32 else 0.65
+    on_others = 0.2 if problem.sum_type == INT32 else 0.65
+    share = 0.92 if machine().vendor == "GenuineIntel" else on_others
     return Speed(share, mkl.usable_threads(problem.threads), splits_batches=True)
 
 

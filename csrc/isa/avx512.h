@@ -16,8 +16,10 @@
 #define dot_f32(a, b, c) IN_PLACE("vfmadd231ps", "v", a, b, c)
 #define dot_f64(a, b, c) IN_PLACE("vfmadd231pd", "v", a, b, c)
 /* On the lower half alone, which takes half the time where the multipliers are 256 bits wide. */
+#if !defined(__clang__) || __clang_major__ >= 14 /* older ones may lack the modifier */
 #define half_dot_f32(a, b, c) \
     ({ vf32 sum_ = (c); __asm__("vfmadd231ps %t2, %t1, %t0" : "+v"(sum_) : "v"(a), "v"(b)); sum_; })
+#endif
 #define max_f32 _mm512_max_ps
 #define min_f32 _mm512_min_ps
 #define max_f64 _mm512_max_pd

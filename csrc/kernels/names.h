@@ -54,8 +54,7 @@
 #define dot_i32 fma_i32
 #define dot_i64 fma_i64
 
-/* NEON cannot add a lane's products side by side, so there only the total of DOT's lanes is right. These two keep
- * the lanes apart everywhere. */
+/* For a vector whose upper half holds no columns. That half of the result is undefined. */
 #ifdef half_dot_f32
 #define HAS_HALF_DOT (SUM_TYPE == DSP_F32)
 #define HALF_DOT(a, b, c) (VECTOR) half_dot_f32((vf32)(a), (vf32)(b), (vf32)(c))
@@ -63,6 +62,9 @@
 #define HAS_HALF_DOT false
 #define HALF_DOT DOT_BROADCAST
 #endif
+
+/* NEON cannot add a lane's products side by side, so there only the total of DOT's lanes is right. These two keep
+ * the lanes apart everywhere. */
 #ifndef DOT_BROADCAST
 #define DOT_BROADCAST DOT /* `a` repeats one lane, and `b` is from a panel */
 #define DOT_SINGLES DOT   /* each lane's operand is in its low half, and one side's high half is 0 */

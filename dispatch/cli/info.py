@@ -21,10 +21,11 @@ from dispatch.report.columns import printable
 def _library(family: str) -> dict[str, Any]:
     enabled = [each for each in table.members(family) if settings.current().disable.isdisjoint(each.names)]
     present = [each for each in enabled if each.absence() is None]
+    absence = enabled[0].absence() if enabled else "It is disabled by DISPATCH_DISABLE."
     return {
         "available": bool(present),
         "version": present[0].version() if present else None,
-        "reason": None if present else enabled[0].absence() if enabled else "It is disabled by DISPATCH_DISABLE.",
+        "reason": None if present else absence,
         "implementations": sorted({each.name for each in enabled}),
     }
 

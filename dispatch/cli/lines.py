@@ -90,11 +90,9 @@ def _check_words(words: Words) -> None:
     traits, parameters = OPERATORS[words.op]._traits, inspect.signature(OPERATORS[words.op]).parameters
     least, most, count = traits.operands, max(traits.operands, len(traits.data)), len(words.shapes)
     if not least <= count <= most:
-        wanted = {(1, 1): "one shape", (1, 2): "one or two shapes", (2, 2): "two shapes", (2, 3): "two or three shapes"}
+        wanted = " or ".join(("one", "two", "three")[least - 1 : most])
         hint = ": write a line for each pair" if words.op == "einsum" and count > 2 else ""
-        raise ValueError(
-            f"{words.op} takes {wanted.get((least, most), f'{least} to {most} shapes')}, not {count}{hint}"
-        )
+        raise ValueError(f"{words.op} takes {wanted} {'shape' if most == 1 else 'shapes'}, not {count}{hint}")
     types = count + 1 if {"dtype", "output"} & {*parameters, *traits.keywords} else count
     if len(given := words.options.get("dtype", ())) > types:
         raise ValueError(f"--dtype lists at most {types} for {words.op}, not {list_text(given)}")

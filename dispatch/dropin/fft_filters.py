@@ -45,7 +45,7 @@ class _Convolution(NamedRecipe):
         self._mac_seconds = (6 if self.dtype.kind == "c" else 1.5) / costs.peak_macs(self.dtype)
 
     def _one(self, shape: Shape) -> Shape:
-        return tuple(1 if axis in self._batch else size for axis, size in enumerate(shape)) if self._batch else shape
+        return tuple(1 if axis in self._batch else size for axis, size in enumerate(shape))
 
     def _extent(self, x: Shape) -> Shape:
         if self._mode == "same":

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from dispatch.bindings.native import lib
 from dispatch.core.arrays import Array, Shape
 from dispatch.core.dtypes import DType
 from dispatch.core.quant import Quant
@@ -17,7 +18,7 @@ Launch: TypeAlias = Callable[[Any, Sequence[Array], bytes], None]
 
 BUSY_THREADS = 2**17  # enough to fill a large card
 # The most terms of one float32 chain. Pools and filters are promised a smaller error than products.
-SHORT_CHAIN, PRODUCT_CHAIN = 192, 2560
+SHORT_CHAIN, PRODUCT_CHAIN = 192, lib.DSP_PRODUCT_CHAIN
 
 
 class Capacity(NamedTuple):

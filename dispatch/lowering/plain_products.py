@@ -113,9 +113,9 @@ def weight_gradient(xp: Any, problem: WeightGradientProblem, arguments: Argument
     x, gradient = _centred(xp, arguments, working, arguments.w, ())
     gradient = gradient.swapaxes(0, 1).reshape(groups, outputs // groups, problem.depth)
     sums = xp.zeros(problem.out.shape, working)
-    for tap, window in (
-        _windows(problem, x.conj() if working.kind == "c" else x, tuple(extent)) if problem.depth else ()
-    ):
+    if working.kind == "c":
+        x = x.conj()
+    for tap, window in _windows(problem, x, tuple(extent)) if problem.depth else ():
         columns = window.transpose(1, 0, 3, 2).reshape(groups, problem.depth, sums.shape[1])
         sums[..., *tap] = _matmul(xp, gradient, columns).reshape(sums.shape[:2])
     _finish_products(problem, sums, arguments)

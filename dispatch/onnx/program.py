@@ -147,7 +147,9 @@ class Program:
     def lines(self, indent: str = "") -> Iterator[str]:
         for step in self.steps:
             node = step.node
-            mark = " [reference]" * step.is_reference + " [once per shape]" * self._known.issuperset(node.outputs)
+            mark = " [reference]" if step.is_reference else ""
+            if self._known.issuperset(node.outputs):
+                mark += " [once per shape]"
             yield f"{indent}{' + '.join(node.fused or [node.op])}  {node.name}{mark}"
             for body in node.attributes.values():
                 if isinstance(body, _Body):

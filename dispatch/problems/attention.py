@@ -36,10 +36,13 @@ class AttentionProblem(Problem):
     def _options(self) -> Iterator[str]:
         if self.mask is not None:
             yield f"--mask {shape_text(self.mask.shape)}"
-            yield from [f"--mask-dtype {self.mask.dtype}"] * (self.mask.dtype.kind != "b")
+            if self.mask.dtype.kind != "b":
+                yield f"--mask-dtype {self.mask.dtype}"
             yield from memory_options("mask", self.mask)
-        yield from ["--is-causal"] * self.is_causal
-        yield from [f"--scale {self.scale}"] * (self.scale is not None)
+        if self.is_causal:
+            yield "--is-causal"
+        if self.scale is not None:
+            yield f"--scale {self.scale}"
 
     def spelled(self) -> Line:
         return Line([self.x, self.w, self.v], list(self._options()), [self.x.dtype])

@@ -174,7 +174,7 @@ class ProductProblem(Problem):
 
     @property
     def bytes(self) -> int:
-        bias = self.epilogue.bias * self.out.shape[self.channel_axis] * self.sum_type.itemsize
+        bias = self.out.shape[self.channel_axis] * self.sum_type.itemsize if self.epilogue.bias else 0
         residual = 0 if self.epilogue.residual is None else self.out.size * self.epilogue.residual.itemsize
         return super().bytes + bias + residual
 
@@ -198,7 +198,8 @@ class ProductProblem(Problem):
             options.append(f"--residual-dtype {epilogue.residual}")
         if epilogue.activation is not None:
             options.append(f"--activation {epilogue.activation}")
-        options += ["--prepack"] * self.prepacked
+        if self.prepacked:
+            options.append("--prepack")
         types = [self.x.dtype, self.w.dtype, self.out.dtype]
         if not self.names_its_result:
             types = types[: 1 + (self.w.dtype != self.x.dtype)]

@@ -20,15 +20,17 @@ class LayerNormProblem(Problem):
     @property
     def slots(self) -> dict[str, Operand]:
         row = Operand(self.x.shape[-1:], (int(self.x.shape[-1] > 1),), self.sum_type)
-        return {"x": self.x} | dict.fromkeys(["w"] * self.has_weight + ["bias"] * self.has_bias, row)
+        return {"x": self.x} | {
+            name: row for name, is_given in (("w", self.has_weight), ("bias", self.has_bias)) if is_given
+        }
 
     @property
     def inputs(self) -> list[Operand]:
         return list(self.slots.values())
 
     def spelled(self) -> Line:
-        options = ["--weight"] * self.has_weight + ["--bias"] * self.has_bias
-        return Line([self.x], options + [f"--eps {self.eps}"] * (self.eps != DEFAULT_EPS), [self.x.dtype])
+        options = {"--weight": self.has_weight, "--bias": self.has_bias, f"--eps {self.eps}": self.eps != DEFAULT_EPS}
+        return Line([self.x], [option for option, is_given in options.items() if is_given], [self.x.dtype])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -45,5 +47,5 @@ class QuantizeProblem(Problem):
 
     def spelled(self) -> Line:
         is_named = is_integer(self.out.dtype) and (self.x.dtype, self.out.dtype.name) != (FLOAT32, "uint8")
-        types = [self.x.dtype, self.out.dtype][: 1 + is_named]
-        return Line([self.x], [f"--axis {self.axis}"] * (self.axis is not None), types)
+        types = [self.x.dtype, self.out.dtype] if is_named else [self.x.dtype]
+        return Line([self.x], [] if self.axis is None else [f"--axis {self.axis}"], types)

@@ -20,5 +20,7 @@ def value_text(value: object, is_inner: bool = False) -> str:
     """A number, a word or nested tuples of them."""
     if not isinstance(value, tuple):
         return str(value).strip("()") if isinstance(value, complex) else str(value)
-    items = ",".join(value_text(each, True) for each in value) + "," * (len(value) == 1)
-    return f"({items})" if is_inner or len(value) < 2 else items
+    items = ",".join(value_text(each, True) for each in value)
+    if len(value) == 1:
+        return f"({items},)"
+    return f"({items})" if is_inner or not value else items

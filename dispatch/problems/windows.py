@@ -93,8 +93,11 @@ class Pooling(Problem):
         if self.kernel is None:
             return [*per_axis("output-size", extent, None)]
         options = [*per_axis("kernel-size", self.kernel, None), *window_options(self, self.kernel, extent)]
-        options += ["--ceil-mode"] * self.ceil_mode
-        return options + ["--no-count-include-pad"] * (self.average and not self.count_include_pad)
+        if self.ceil_mode:
+            options.append("--ceil-mode")
+        if self.average and not self.count_include_pad:
+            options.append("--no-count-include-pad")
+        return options
 
 
 class PoolProblem(Pooling):

@@ -37,7 +37,9 @@ def rounds_up(ceil_mode: int, padding: Any) -> bool:
 
 def packed(w: Array, is_constant: bool) -> Any:
     """Nothing else holds a model's constants, so they need no snapshot."""
-    return without_copying(w if w.flags.c_contiguous else dense_copy(w)) if is_constant else w
+    if not is_constant:
+        return w
+    return without_copying(w if w.flags.c_contiguous else dense_copy(w))
 
 
 def activate(x: Array, activation: Any) -> Array:
@@ -190,7 +192,9 @@ def gemm(
     wide = at_least_float32(a.dtype) if is_float(a.dtype) else a.dtype
     sums = matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB and b.ndim > 1 else b, dtype=wide)
     sums = sums if alpha == 1 else sums * alpha
-    return (sums if c is None or beta == 0 else sums + (c if beta == 1 else c * beta)).astype(a.dtype, copy=False)
+    if c is not None and beta != 0:
+        sums = sums + (c if beta == 1 else c * beta)
+    return sums.astype(a.dtype, copy=False)
 
 
 @operator("Einsum")

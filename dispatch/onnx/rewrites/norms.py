@@ -108,7 +108,7 @@ def _find_group_norm(graph: Graph, norm: Node) -> None:
     taken, activation = _activation(graph, parts[-1])
     parts = [grouping, *parts, *taken]
     attributes = {"scale": scale, "bias": bias, "num_groups": ones.size, "activation": activation} | norm.attributes
-    labels = ["GroupNormalization", *[label_of(activation)] * bool(taken)]
+    labels = ["GroupNormalization", label_of(activation)] if taken else ["GroupNormalization"]
     inputs = [grouping.inputs[0], parts[2].input(1)]
     fuse_with_fallback(
         graph, parts, Node("ReshapedNormalization", inputs, parts[-1].outputs, attributes, norm.name, fused=labels)
