@@ -109,7 +109,8 @@ def test_bad_layers(library, valid, changes, words):
 
 
 def test_bad_arguments_of_measure_and_prepare(library):
-    sizes, layer = library.measure(FLOATS), library.describe(FLOATS)
+    sizes, w = library.measure(FLOATS), library.guest.write(slot("w"), W.tobytes())
+    layer = library.describe(FLOATS | {"w": w})
     assert_refused(library, "layer is NULL", "dispatch_measure", (0, slot("out")), ["out"])
     assert_refused(library, "sizes is NULL", "dispatch_measure", (layer, 0), [])
     valid = {"layer": layer, "plan": slot("packed"), "plan_bytes": sizes.plan_bytes}
@@ -119,10 +120,11 @@ def test_bad_arguments_of_measure_and_prepare(library):
         *(({name: 0}, f"{name} is NULL") for name in ("layer", "plan", "scratch")),
         *(({name: valid[name] - 1}, f"{name} is less") for name in ("plan_bytes", "scratch_bytes")),
         ({"scratch": slot("packed") + sizes.plan_bytes - 1}, "scratch overlaps"),
-        *(({name: slot("w") + W.nbytes - 1}, f"{name} overlaps the layer") for name in ("plan", "scratch")),
+        *(({name: w + W.nbytes - 1}, f"{name} overlaps the layer") for name in ("plan", "scratch")),
     ):
         assert_refused(library, words, "dispatch_prepare", (valid | changes).values(), ["packed", "scratch"])
-    library.call("dispatch_prepare", *(valid | {"scratch": slot("packed") + sizes.plan_bytes}).values())
+    for adjacent in (slot("packed") + sizes.plan_bytes, w + W.nbytes):
+        library.call("dispatch_prepare", *(valid | {"scratch": adjacent}).values())
 
 
 def test_bad_arguments_of_run(library):
