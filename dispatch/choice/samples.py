@@ -129,9 +129,9 @@ class Answer:
 
     def __init__(self, problem: Problem, arguments: Arguments) -> None:
         self._is_on_host = not problem.device.has_numpy_operations
-        if self._is_on_host:  # the same seed gives the same values there
+        if self._is_on_host:  # the same seed gives the same arrays there
             problem = dataclasses.replace(problem, device=CPU)
-            arguments = sample_arguments(problem)
+            arguments = dataclasses.replace(sample_arguments(problem), quant=arguments.quant)
         self._rounded = _is_inexact(problem.sum_type) and _is_inexact(problem.out.dtype)
         if self._rounded:
             wide = np.promote_types(problem.sum_type, FLOAT64)
