@@ -12,8 +12,9 @@ INLINE void OF_MATH(add_lines)(char *sums, int64_t stride, const dsp_matrix *a, 
     }
     const int64_t line_stride = b->row_stride;
     const char *line = b->data + k * line_stride;
-    /* Prefetches run a page ahead, and on into the next lines. One row has time for them only if b is far. */
-    const int64_t bytes = columns * size_of(type), lead = lesser(bytes, 4096);
+    /* Prefetches run on into the next lines. One row has time for them only if b is far. A lead of a page suits
+     * Zen 4, but on Zen 3 it is a fifth slower than none. */
+    const int64_t bytes = columns * size_of(type), lead = lesser(bytes, VECTOR_BYTES == 64 ? 4096 : 512);
 #define ADD_LINES(count) \
     VECTOR total[DSP_FEW]; \
     const int64_t ahead = columns * size_of(type) > lead ? lead : steps * line_stride + lead - bytes; \
