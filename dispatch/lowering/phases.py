@@ -139,7 +139,7 @@ def _part(problem: TransposedProblem, axes: list[Axis], phases: tuple[Phases, ..
     extent = tuple(each.outputs for each in phases)
     is_whole = extent == out.shape[2:] and all(each.count == 1 and each.first == 0 for each in phases)
     if not is_whole:
-        steps = (each.step * each.out_step for each in spreads)
+        steps = used_strides(extent, [each.step * each.out_step for each in spreads])
         out = Operand((*out.shape[:2], *extent), (*out_strides[:2], *steps), out.dtype)
     views = {"x": x, "w": Operand(w_shape, used_strides(w_shape, w_strides), w.dtype), "out": out}
     window = {

@@ -52,6 +52,7 @@ def layer_norm(xp: Any, problem: LayerNormProblem, arguments: Arguments) -> None
     x = arguments.x.astype(np.promote_types(problem.sum_type, FLOAT64))
     if not problem.keeps_mean:
         x -= x.mean(-1, keepdims=True)
+        x -= x.mean(-1, keepdims=True)  # the first mean's rounding, which a small variance would magnify
     x /= xp.sqrt((x * x).mean(-1, keepdims=True) + problem.eps)
     if arguments.w is not None:
         x *= arguments.w

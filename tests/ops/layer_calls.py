@@ -97,6 +97,7 @@ def _layer_norm(rng, scale):
     x = _placed(rng, (rng.standard_normal(shape) + pick(rng, 0, 5)).astype(dtype))
     weight, bias = (_placed(rng, rng.standard_normal(shape[-1:]).astype(pick(rng, dtype, "f4"))) for _ in range(2))
     weight, bias, wide = pick(rng, weight, weight, None), pick(rng, bias, bias, None), x.astype("f8")
+    wide = wide - wide[..., :1]  # or a small variance would magnify the rounding of the mean
     expected = (wide - wide.mean(-1, keepdims=True)) / np.sqrt(wide.var(-1, keepdims=True) + eps)
     expected = expected * (1 if weight is None else weight.astype("f8")) + (0 if bias is None else bias.astype("f8"))
     return Call("layer_norm", (x, weight, bias), {"eps": eps}, expected, dtype)

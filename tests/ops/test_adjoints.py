@@ -137,6 +137,14 @@ def test_an_inf_input_reaches_only_the_outputs_under_its_taps(xp):
     assert_everywhere(xp, [[[1, 10, *[np.inf] * 3, 20, 200]]], dispatch.conv_transpose1d, x, w, stride=2)
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_a_stride_that_no_output_takes_may_reach_beyond_every_address(layout):
+    x = np.ones((1, 8, 1, 4) if layout == "NCHW" else (1, 1, 4, 8), np.float32)
+    options = {"stride": 2**31 - 1, "layout": layout, "kernel_layout": "IOHW"}
+    explanation = dispatch.explain(dispatch.conv_transpose2d, x, np.ones((8, 8, 3, 3), np.float32), **options)
+    assert explanation.macs == 4 * 8 * 8 * 9
+
+
 def test_a_weight_gradient_is_the_same_on_any_number_of_threads():
     for seed in range(30):
         conv = Convolution.random(rng := random.Random(seed))

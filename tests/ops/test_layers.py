@@ -109,6 +109,12 @@ def test_long_sums_do_not_drift(queries):
 
 
 @impls
+def test_a_layer_norm_of_neighbouring_floats_whose_mean_is_no_float(impl):
+    x = np.array([5, np.nextafter(5, 6)])
+    np.testing.assert_allclose(dispatch.layer_norm(x, eps=0, impl=impl), [-1, 1], 1e-13)
+
+
+@impls
 def test_no_whole_score_matrix_is_held(impl):
     q = rng.standard_normal((8000, 4), np.float32)
     tracemalloc.start()
