@@ -77,16 +77,20 @@ def pool(xp: Any, problem: PoolProblem, arguments: Arguments, along: AlongAxis =
     arguments.out[...] = values
 
 
+def _taps_along(problem: PoolGradientProblem, axis: int) -> list[tuple[slice, slice]]:
+    """Only those that meet the input, since a window may hold billions more."""
+    size, outputs = problem.out.shape[2 + axis], problem.gradient.shape[2 + axis]
+    stride, gap, before = problem.stride[axis], problem.dilation[axis], problem.padding[axis][0]
+    first_input, count, _ = _windows(problem, axis, size, outputs)
+    first_tap = (first_input + before - np.arange(outputs) * stride) // gap
+    spans = set(zip(first_tap.tolist(), (first_tap + count).tolist(), strict=True))
+    taps = {tap for span in spans for tap in range(*span)}
+    return [reached(size, outputs, tap * gap - before, stride) for tap in sorted(taps)]
+
+
 def _taps(problem: PoolGradientProblem) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
-    """For each tap that may meet the input: the windows in which it does, and where."""
-    assert problem.kernel is not None
-    sizes = zip(problem.out.shape[2:], problem.gradient.shape[2:], strict=True)
-    axes = zip(sizes, problem.kernel, problem.stride, problem.dilation, problem.padding, strict=True)
-    by_axis = []
-    for (size, outputs), kernel, stride, gap, (before, _) in axes:
-        first = max((before - (outputs - 1) * stride) // gap, 0)
-        taps = range(first, min(kernel, (size + before) // gap + 1))
-        by_axis.append([reached(size, outputs, tap * gap - before, stride) for tap in taps])
+    """For each tap: the windows in which it meets the input, and where."""
+    by_axis = [_taps_along(problem, axis) for axis in range(len(problem.stride))]
     for slices in itertools.product(*by_axis):
         windows, places = zip(*slices, strict=True)
         yield (..., *windows), (..., *places)

@@ -86,8 +86,8 @@ def _weight_gradient(rng, arithmetic, conv, layout):
 
 
 @np.errstate(all="ignore")
-def _adjoint(rng, integers, kinds):
-    conv = Convolution.random(rng)
+def _adjoint(rng, integers, kinds, conv=None):
+    conv = conv or Convolution.random(rng)
     layout = Layout.random(rng, conv.rank, conv.batch)
     return weighted(rng, kinds)(rng, Arithmetic.random(rng, integers), conv, layout)
 
@@ -99,3 +99,7 @@ integer_transposed = functools.partial(_adjoint, integers=True, kinds=_TRANSPOSE
 
 def weight_gradient(rng):
     return _adjoint(rng, one_in(rng, 4), _WEIGHTS)
+
+
+def either_gradient(rng, conv):
+    return _adjoint(rng, one_in(rng, 4), {_input_gradient: 1, _weight_gradient: 1}, conv)

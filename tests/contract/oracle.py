@@ -59,11 +59,16 @@ def convolve_transposed(x, w, stride, befores, extent, dilation, groups):
 
 def weight_gradient(x, gradient, kernel, stride, padding, dilation, groups):
     """A convolution in which the images are the channels, and the gradient is the kernel. It gives O, I, spatial."""
-    inputs = x.shape[1] // groups
+    inputs, extent = x.shape[1] // groups, gradient.shape[2:]
+    axes = zip(kernel, extent, stride, padding, dilation, strict=True)
+    for axis, (taps, count, step, pair, gap) in enumerate(axes, 2):
+        # What each tap meets, side by side. The padding may be far too wide to store.
+        at, size = (np.arange(taps)[:, None] * gap + np.arange(count) * step - pair[0]).ravel(), x.shape[axis]
+        x = np.insert(x, size, 0, axis).take(np.where((at >= 0) & (at < size), at, -1), axis)
     by_input = x.conj().reshape(len(x), groups, inputs, *x.shape[2:]).swapaxes(0, 2)
     by_input = by_input.reshape(inputs, groups * len(x), *x.shape[2:])
-    sums = convolve(by_input, gradient.swapaxes(0, 1), dilation, padding, stride, groups)
-    return np.moveaxis(sums[:, *map(slice, kernel)], -1, 0)
+    sums = convolve(by_input, gradient.swapaxes(0, 1), extent, [(0, 0)] * len(extent), [1] * len(extent), groups)
+    return np.moveaxis(sums, -1, 0)
 
 
 def activate(v, activation):

@@ -6,15 +6,24 @@ import mmap
 
 import numpy as np
 
-from contract import oracle
+from contract import adjoints, oracle
 from contract.arithmetic import Arithmetic
 from contract.arrays import Stored, is_integer, one_in, random_values, weighted
 from contract.checking import Case
 from contract.geometry import Layout
+from contract.products import Convolution
 from dispatch.ops.arguments import MAX_OPTION
 
 _FAR_BYTES = 1 << 36
 _MAP_NORESERVE = 0x4000
+_CHANNELS = [
+    (1, 1, 1),
+    (1, 3, 5),
+    (1, 8, 17),
+    (2, 2, 3),
+    (3, 1, 2),
+    (9, 1, 1),
+]  # groups, and the inputs and outputs of one
 
 
 @functools.cache
@@ -88,13 +97,16 @@ def _geometry(axes, *names):
     return {name: [getattr(axis, name) for axis in axes] for name in names}
 
 
+def _convolution_axes(rng, rank, repeated=None):
+    kernel, dilation = lambda: rng.choice([1, 2, 3, 3, 3, 5][: 7 - rank]), lambda: _extreme(rng)
+    return [Axis(rng, kernel, dilation, index == repeated) for index in range(rank)]
+
+
 @np.errstate(all="ignore")
 def convolution(rng):
     rank, batch = weighted(rng, {1: 3, 2: 3, 3: 1}), rng.randint(1, 2)
-    repeated = rng.randrange(2 * rank)
-    kernel, dilation = lambda: rng.choice([1, 2, 3, 3, 3, 5][: 7 - rank]), lambda: _extreme(rng)
-    axes = [Axis(rng, kernel, dilation, index == repeated) for index in range(rank)]
-    groups, inputs, outputs = rng.choice([(1, 1, 1), (1, 3, 5), (1, 8, 17), (2, 2, 3), (3, 1, 2), (9, 1, 1)])
+    axes = _convolution_axes(rng, rank, repeated=rng.randrange(2 * rank))
+    groups, inputs, outputs = rng.choice(_CHANNELS)
     taps, sizes, stored_sizes = _geometry(axes, "kernel", "size", "stored_size").values()
     arithmetic, layout = Arithmetic.random(rng, integers=one_in(rng, 3)), Layout.random(rng, rank, batch)
     shapes = (batch, groups * inputs, *stored_sizes), (groups * outputs, inputs, *taps)
@@ -112,6 +124,25 @@ def convolution(rng):
     return Case(f"conv{rank}d", [x, w], options, dtype, expected, tolerance, arithmetic.data, one_in(rng, 2))
 
 
+def convolution_gradient(rng):
+    axes = _convolution_axes(rng, weighted(rng, {1: 3, 2: 3, 3: 1}))
+    sizes, *window, pairs = _geometry(axes, "size", "kernel", "stride", "dilation", "padding").values()
+    conv = Convolution(rng.randint(1, 2), *rng.choice(_CHANNELS), sizes, *map(tuple, window), pairs, pairs)
+    return adjoints.either_gradient(rng, conv)
+
+
+def _pool_gradient(rng, x, layout, windows, average, options):
+    values = layout.canonical(x.values)
+    gradient = layout.store(rng, random_values(rng, (*values.shape[:2], *map(len, windows)), values.dtype.str[1:]))
+    pooled = layout.canonical(gradient.values), windows, average, options.get("count_include_pad")
+    expected = layout.spell(oracle.pool_gradient(values, *pooled))
+    tolerance = 1e-5 * max(abs(expected).max(), 1)
+    if average:
+        op = f"grad.avg_pool{layout.rank}d"
+        return Case(op, [gradient], options, values.dtype, expected, tolerance, size=expected.shape)
+    return Case(f"grad.max_pool{layout.rank}d", [x, gradient], options, values.dtype, expected, tolerance)
+
+
 @np.errstate(all="ignore")
 def pool(rng):
     rank, average = weighted(rng, {1: 3, 2: 3, 3: 1}), one_in(rng, 2)
@@ -121,6 +152,8 @@ def pool(rng):
     options = {"kernel_size": [axis.kernel for axis in axes]} | _geometry(axes, "stride", "padding") | layout.options
     options |= {"count_include_pad": one_in(rng, 2)} if average else _geometry(axes, "dilation")
     windows = [axis.windows() for axis in axes]
+    if not is_integer(dtype) and one_in(rng, 2):
+        return _pool_gradient(rng, x, layout, windows, average, options)
     expected = layout.spell(oracle.pool(layout.canonical(x.values), windows, average, options.get("count_include_pad")))
     tolerance = 1e-5 if average and not is_integer(dtype) else 0
     return Case(f"{'avg' if average else 'max'}_pool{rank}d", [x], options, np.dtype(dtype), expected, tolerance)

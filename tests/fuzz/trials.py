@@ -217,7 +217,8 @@ _SHARES = {"conv_float": 5, "conv_integer": 3, "matmul_float": 3, "matmul_intege
 _SHARES |= {"transposed_float": 3, "transposed_integer": 2, "weight_gradient": 2, "pool_gradient": 1}
 _KINDS = {functools.partial(_valid, GENERATORS[name]): share for name, share in _SHARES.items()} | {
     functools.partial(_valid, extremes.convolution): 3,
-    functools.partial(_valid, extremes.pool): 1,
+    functools.partial(_valid, extremes.convolution_gradient): 2,
+    functools.partial(_valid, extremes.pool): 2,
     _filter: 3,
     _recipe: 4,
     _layer: 3,

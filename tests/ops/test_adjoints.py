@@ -70,6 +70,13 @@ def test_same_padding_gives_the_size_times_the_stride(xp, taps, stride, padding,
     assert_everywhere(xp, [[expected]], dispatch.conv_transpose1d, x, w, stride=stride, padding=padding)
 
 
+def test_pool_gradients_of_windows_that_are_nearly_all_padding():
+    x, gradient, most = np.float32([[[1, 3, 2]]]), np.float32([[[2, 5]]]), 2**31 - 1
+    window = {"kernel_size": most, "stride": most, "padding": [(most - 2, most - 1)]}
+    assert_everywhere(np, [[[0, 2, 5]]], dispatch.grad.max_pool1d, x, gradient, **window)
+    assert_everywhere(np, [[[1, 1, 5]]], dispatch.grad.avg_pool1d, x.shape, gradient, **window, count_include_pad=False)
+
+
 def test_a_max_pools_gradient_goes_to_the_first_largest_value_or_the_last_nan(xp):
     x = np.float32([[[3, 3, 1, np.nan, 9, np.nan, -np.inf, -np.inf, -np.inf]] * 17])
     dy = np.float32([[[1, 2, 4]] * 17])
