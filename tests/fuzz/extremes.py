@@ -16,14 +16,8 @@ from dispatch.ops.arguments import MAX_OPTION
 
 _FAR_BYTES = 1 << 36
 _MAP_NORESERVE = 0x4000
-_CHANNELS = [
-    (1, 1, 1),
-    (1, 3, 5),
-    (1, 8, 17),
-    (2, 2, 3),
-    (3, 1, 2),
-    (9, 1, 1),
-]  # groups, and the inputs and outputs of one
+# Groups, and the inputs and outputs of one.
+_CHANNELS = [(1, 1, 1), (1, 3, 5), (1, 8, 17), (2, 2, 3), (3, 1, 2), (9, 1, 1)]
 
 
 @functools.cache
